@@ -1,0 +1,1 @@
+"""The clue cache and what fills it."""

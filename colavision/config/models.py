@@ -1,0 +1,69 @@
+"""The settings of one model, and the table of model kinds."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+class Kind(NamedTuple):
+    implementation: str  # imported only by the process that runs the model
+    interleaved: bool = False  # takes several pictures, and exemplars, in one prompt
+    remote: bool = False  # holds no weights here
+
+
+KINDS = {
+    "blip": Kind("colavision.experts.blip:Blip"),
+    "chat": Kind("colavision.experts.chat:ChatExpert", interleaved=True),
+    "ofa": Kind("colavision.experts.ofa.expert:Ofa"),
+    "instructblip": Kind("colavision.experts.instructblip:InstructBlip"),
+    "mmicl": Kind("colavision.mmicl.expert:MmiclExpert", interleaved=True),
+    "endpoint": Kind("colavision.experts.endpoint:Endpoint", interleaved=True, remote=True),
+    "language": Kind("colavision.coordinator.language:LanguageModel"),
+    "matcher": Kind("colavision.coordinator.matcher:Matcher"),
+}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelSpec(Settings):
+    kind: str  # a key of KINDS, or `package.module:Class`
+    model: str = ""  # a Hugging Face name, `name@revision`, or a folder
+    caption_model: str | None = None  # for experts that caption with other weights
+    precision: Precision | None = None  # None follows `Config.precision`
+    answer_tokens: int = Field(16, ge=1)
+    caption_tokens: int = Field(30, ge=1)
+    beams: int = Field(1, ge=1)
+    top_k: int | None = Field(None, ge=1)  # sample from this many tokens; None is greedy
+    seed: int = 0
+    options: dict[str, Any] = {}  # keyword arguments of the kind's class
+
+    # Placement, which changes no output.
+    batch_size: int = Field(32, ge=1)  # questions
+    gpus: float | None = Field(None, ge=0)  # for each replica; None shares what the cluster has
+    cpus: float | None = Field(None, gt=0)
+    replicas: int | None = Field(None, ge=1)  # at most; None fills the cluster
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kind(cls, kind: str) -> str:
+        if kind not in KINDS and ":" not in kind:
+            raise ValueError(f"{kind!r} is neither `package.module:Class` nor one of {', '.join(KINDS)}")
+        return kind
+
+    @field_validator("gpus")
+    @classmethod
+    def _whole_or_fraction(cls, gpus: float | None) -> float | None:
+        if gpus and gpus > 1 and gpus != int(gpus):
+            raise ValueError("above 1, it must be a whole number")
+        return gpus
+
+    @property
+    def traits(self) -> Kind:
+        return KINDS.get(self.kind) or Kind(self.kind)
+
+
+PLACEMENT = {"batch_size", "gpus", "cpus", "replicas"}

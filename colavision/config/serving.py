@@ -1,0 +1,7 @@
+"""The settings of the server."""
+
+from colavision.config.models import Settings
+
+
+class ServeSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The settings of a training run."""
+
+from colavision.config.models import Settings
+
+
+class TrainSettings(Settings):
+    pass

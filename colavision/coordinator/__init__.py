@@ -1,0 +1,1 @@
+"""From clues to one answer: prompts, language models, ensembles and the pool."""

@@ -1,0 +1,1 @@
+"""Question files, benchmark readers, and image and video decoding."""

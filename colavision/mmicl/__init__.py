@@ -1,0 +1,1 @@
+"""MMICL: the model, its interleaved prompts and the MIC data."""

@@ -1,0 +1,1 @@
+"""What every model shares: its interface, loading, decoding and error isolation."""

@@ -1,0 +1,54 @@
+"""A bounded memory of what a model computed from each picture."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
+
+import torch
+from PIL.Image import Image
+
+from colavision.inputs.images import load_image
+from colavision.records import Picture
+
+Features = TypeVar("Features")
+
+
+class FeatureCache(Generic[Features]):
+    """Decodes and encodes each distinct picture once, however many queries show it.
+
+    `prepare` turns one image into a model's input, and `encode` turns a list of those into a list of features.
+    """
+
+    def __init__(
+        self,
+        prepare: Callable[[Image], Any],
+        encode: Callable[[list[Any]], Sequence[Features]],
+        device: torch.device,
+        capacity: int = 256,
+    ) -> None:
+        self._prepare, self._encode, self._capacity = prepare, encode, capacity
+        self._on_cpu = device.type == "cpu"
+        self._recent: OrderedDict[Any, Features] = OrderedDict()
+        self.encoded = 0
+
+    def __call__(self, pictures: Sequence[Picture]) -> list[Features]:
+        keys = [picture.digest or picture for picture in pictures]
+        missing = {key: picture for key, picture in zip(keys, pictures, strict=True) if key not in self._recent}
+        # On a CPU one picture already fills the cores, and more would only spill out of its caches.
+        step = 1 if self._on_cpu else 32
+        order = list(missing)
+        with ThreadPoolExecutor(torch.get_num_threads() if self._on_cpu else 8) as threads:
+            inputs = threads.map(lambda picture: self._prepare(load_image(picture)), missing.values())
+            if self._on_cpu:  # decoding beside the model would stall its threads
+                inputs = iter(list(inputs))
+            for start in range(0, len(order), step):
+                batch = order[start : start + step]
+                self._recent.update(zip(batch, self._encode([next(inputs) for _ in batch]), strict=True))
+                self.encoded += len(batch)
+        features = [self._recent[key] for key in keys]
+        for key in keys:
+            self._recent.move_to_end(key)
+        while len(self._recent) > max(self._capacity, len(set(keys))):
+            self._recent.popitem(last=False)
+        return features

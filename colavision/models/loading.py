@@ -1,0 +1,72 @@
+"""Loading released weights onto the right device, in the right precision."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from colavision.config import ModelSpec
+from colavision.errors import SetupError
+from colavision.models import hub
+from colavision.models.packing import pack_linears
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def pick_device(spec: ModelSpec) -> torch.device:
+    return torch.device("cuda" if spec.gpus != 0 and torch.cuda.is_available() else "cpu")
+
+
+def pick_dtype(precision: str | None, device: torch.device) -> torch.dtype:
+    """Unless told otherwise: bf16 where the hardware has it, since emulating it is slower than fp32."""
+    if precision in _DTYPES:
+        return _DTYPES[precision]
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+def load_part(loader: Any, name: str, **options: Any) -> Any:
+    """`loader.from_pretrained`, for a config, tokenizer, processor or model."""
+    source, revision = hub.locate(name)
+    try:
+        return loader.from_pretrained(source, revision=revision, **options)
+    except (OSError, ValueError, ImportError) as error:
+        raise SetupError(f"Cannot load {name}: {str(error).strip().splitlines()[0]}") from error
+
+
+def load_weights(loader: Any, name: str, dtype: torch.dtype, **options: Any) -> Any:
+    """A transformers model with every tensor accounted for. A peft adapter is merged into its base model."""
+    if base := adapter_base(name):
+        from peft import PeftModel
+
+        model = load_weights(loader, base, dtype, **options)
+        return PeftModel.from_pretrained(model, hub.locate(name)[0]).merge_and_unload()
+    if dtype == torch.float16 and load_part(transformers.AutoConfig, name).get_text_config().model_type == "t5":
+        raise SetupError(f"{name} is a T5 model, which overflows in fp16. Use bf16 or fp32.")
+    model, report = load_part(loader, name, dtype=dtype, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise SetupError(f"{name} lacks {len(missing)} tensors of a {type(model).__name__}, such as {missing[0]}.")
+    return model
+
+
+def load_for_inference(loader: Any, spec: ModelSpec, name: str | None = None, **options: Any) -> Any:
+    device = pick_device(spec)
+    if device.type == "cuda":  # "auto" spreads a large model over the cards that this worker was given
+        options["device_map"] = "auto" if torch.cuda.device_count() > 1 else device
+    model = load_weights(loader, name or spec.model, pick_dtype(spec.precision, device), **options)
+    return pack_linears(model.eval().requires_grad_(False))
+
+
+def adapter_base(name: str) -> str | None:
+    """The model that the folder `name` adapts, if it holds a peft adapter."""
+    file = Path(hub.locate(name)[0]) / "adapter_config.json"
+    return json.loads(file.read_bytes())["base_model_name_or_path"] if file.is_file() else None

@@ -1,0 +1,60 @@
+"""One loaded model, answering mixed batches of calls so that a bad one fails alone."""
+
+import inspect
+import pkgutil
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import get_args
+
+from colavision.config import ModelSpec
+from colavision.errors import ColaError, SetupError
+from colavision.models.base import Model
+from colavision.records import Call, Query, Reply, Task
+
+
+def load_model(spec: ModelSpec) -> Model:
+    try:
+        implementation = pkgutil.resolve_name(spec.traits.implementation)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SetupError(f"Cannot import the model kind {spec.kind}: {error}.") from error
+    try:
+        inspect.signature(implementation).bind(spec, **spec.options)
+    except TypeError as error:
+        known = list(inspect.signature(implementation).parameters)[1:]
+        raise SetupError(f"The options of kind {spec.kind} are {', '.join(known) or 'none'}: {error}.") from error
+    return implementation(spec, **spec.options)
+
+
+class Runner:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.model = load_model(spec)
+
+    def __call__(self, calls: Sequence[Call]) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        torch = sys.modules.get("torch")  # an endpoint has no use for it
+        with torch.inference_mode() if torch else nullcontext():
+            for task in get_args(Task):
+                if indices := [index for index, call in enumerate(calls) if call.task == task]:
+                    queries = [calls[index].query for index in indices]
+                    replies.update(zip(indices, self._isolating(task, queries), strict=True))
+        return [replies[index] for index in range(len(calls))]
+
+    def _isolating(self, task: Task, queries: list[Query]) -> list[Reply]:
+        """Halving a failed batch finds the bad row, and also backs off when memory runs out."""
+        start = time.perf_counter()
+        try:
+            replies = getattr(self.model, task)(queries)
+        except SetupError:
+            raise
+        except Exception as error:
+            if len(queries) == 1:
+                return [Reply(error=str(error) if isinstance(error, ColaError) else f"{type(error).__name__}: {error}")]
+        else:
+            if len(replies) != len(queries):
+                raise SetupError(f"{self.model.spec.kind} gave {len(replies)} replies to {len(queries)} queries.")
+            seconds = round((time.perf_counter() - start) / len(queries), 5)
+            return [reply._replace(seconds=seconds) for reply in replies]
+        half = len(queries) // 2
+        return self._isolating(task, queries[:half]) + self._isolating(task, queries[half:])

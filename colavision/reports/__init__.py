@@ -1,0 +1,1 @@
+"""Scores as a terminal table, JSON and HTML."""

@@ -1,0 +1,1 @@
+"""One training loop for the coordinator and for MMICL."""

@@ -1,0 +1,1 @@
+"""One script for each job; cli.py gathers them into the command."""

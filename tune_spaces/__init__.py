@@ -1,0 +1,1 @@
+"""Search spaces and trials for Ray Tune."""
