@@ -6,30 +6,49 @@ from collections.abc import Callable, Sequence
 from colavision.errors import ColaError
 from colavision.records import Picture
 
-REFERENCE = re.compile(r"<\s*image[ _]?(\d{1,9})\s*>", re.IGNORECASE)
+# `<image2>` refers to a picture, and `{image2}` also shows it at that place.
+REFERENCE = re.compile(r"<image ?(\d{1,9})>|\{image ?(\d{1,9})\}", re.IGNORECASE)
+
+Token = Callable[[int], str]  # a model's own token for image N
 
 
-def declare(
-    text: str, pictures: Sequence[Picture], first: int = 0, token: Callable[[int], str] | None = None
-) -> list[str | Picture]:
-    """ "Image 0 is ", a picture, ".\\nImage 1 is ", a picture, and so on, and then `text`.
+def declare(text: str, pictures: Sequence[Picture], first: int = 0, token: Token | None = None) -> list[str | Picture]:
+    """The words "Image 0 is ", that picture, likewise for the others, and then `text`. Each picture appears once.
 
     `text` counts its own pictures from 0, and the prompt counts them from `first`, so that exemplars can come before.
     A reference reads "image N", unless the model has a `token` for image N, which the declaration then shows too.
     """
+    declarations, body = declare_apart(text, pictures, first, token)
     parts: list[str | Picture] = []
-    after = ""
-    for number, picture in enumerate(pictures, first):
-        parts += [f"{after}Image {number} is {token(number) if token else ''}", picture]
-        after = ".\n"
-    return [*parts, after + refer(text, len(pictures), first, token)]
+    for part in [*declarations, *body]:
+        if isinstance(part, str) and parts and isinstance(parts[-1], str):
+            part = f"{parts.pop()}{part}"
+        parts.append(part)
+    return parts
 
 
-def refer(text: str, count: int, first: int = 0, token: Callable[[int], str] | None = None) -> str:
+def declare_apart(
+    text: str, pictures: Sequence[Picture], first: int = 0, token: Token | None = None
+) -> tuple[list[str | Picture], list[str | Picture]]:
+    """The declarations, and the text with the pictures that it places itself."""
+    unplaced = dict(enumerate(pictures))
+    body: list[str | Picture] = []
+    start = 0
+    for match in REFERENCE.finditer(text):
+        if match[2] and int(match[2]) in unplaced:
+            body += [refer(text[start : match.end()], len(pictures), first, token), unplaced.pop(int(match[2]))]
+            start = match.end()
+    declarations: list[str | Picture] = []
+    for number, picture in unplaced.items():
+        declarations += [f"Image {first + number} is {token(first + number) if token else ''}", picture, ".\n"]
+    return declarations, [*body, refer(text[start:], len(pictures), first, token)]
+
+
+def refer(text: str, count: int, first: int = 0, token: Token | None = None) -> str:
     """`text` with its references to `count` pictures written out. For choices and answers, which declare nothing."""
 
     def reference(match: re.Match[str]) -> str:
-        number = int(match[1])
+        number = int(match[1] or match[2])
         if number >= count:
             known = {0: "there is no image", 1: "the only image is <image0>"}
             cause = known.get(count, f"the images are <image0> to <image{count - 1}>")
