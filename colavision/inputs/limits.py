@@ -8,7 +8,8 @@ MAX_CHOICES = 256
 MAX_CHOICE_CHARACTERS = 2_000
 MAX_PICTURES = 64  # a video counts as its frames
 MAX_IMAGE_BYTES = 100 * 10**6
-MAX_VIDEO_BYTES = 2 * 10**9
+MAX_VIDEO_BYTES = 10**9
+MAX_VIDEO_SECONDS = 120  # to decode one clip
 MAX_PIXELS = 150 * 10**6
 MAX_JSON_BYTES = 500 * 10**6  # one JSON document is parsed whole; the other formats stream
 

@@ -44,7 +44,7 @@ def as_pictures(value: Any, folder: str = ".", name: str = "the image", is_video
     if hasattr(value, "getexif"):
         from colavision.inputs.images import upright_rgb
 
-        upright_rgb(value).save(encoded := io.BytesIO(), "PNG", compress_level=1, exif=b"")
+        upright_rgb(value).save(encoded := io.BytesIO(), "PNG", compress_level=1)
         return (Picture(name, encoded.getvalue()),)
     if value is None or isinstance(value, int | float):
         return _from_text(as_text(value), folder, name, is_video)
