@@ -11,6 +11,7 @@ MAX_IMAGE_BYTES = 100 * 10**6
 MAX_VIDEO_BYTES = 10**9
 MAX_VIDEO_SECONDS = 120  # to decode one clip
 MAX_PIXELS = 150 * 10**6
+MAX_FRAME_PIXELS = 40 * 10**6  # 8K
 MAX_JSON_BYTES = 500 * 10**6  # one JSON document is parsed whole; the other formats stream
 
 

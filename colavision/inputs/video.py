@@ -1,6 +1,5 @@
 """Evenly spaced frames of a clip. decord can hang or crash on a broken one, so it runs in a process of its own."""
 
-import importlib.util
 import io
 import os
 import re
@@ -9,15 +8,19 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from colavision.errors import ColaError
+from colavision.inputs import video_worker
 from colavision.inputs.content import identify, read_bytes
-from colavision.inputs.limits import MAX_VIDEO_SECONDS
+from colavision.inputs.limits import MAX_FRAME_PIXELS, MAX_VIDEO_SECONDS
 from colavision.records import VIDEO_FRAMES, Picture
 
-_WORKER = Path(__file__).with_name("video_worker.py")
+_FAULTS = {
+    video_worker.TOO_LARGE: f"has frames of more than the limit of {MAX_FRAME_PIXELS:,} pixels. Use a smaller copy.",
+    video_worker.NO_DECODER: "is a video, and no video decoder is installed. Run `pip install av`.",
+}
+_DAMAGED = "is damaged, cut short, or in a codec that cannot be read. Save it again as H.264 MP4."
 # FFmpeg picks a format by content, and its playlist formats name other files and URLs. Only containers reach it.
 _CONTAINERS = re.compile(
     rb"....(?:ftyp|moov|mdat|wide|free)|\x1a\x45\xdf\xa3|RIFF....AVI |\x00\x00\x01[\xba\xb3]|\x30\x26\xb2\x75|FLV\x01"
@@ -67,11 +70,10 @@ def load_frames(picture: Picture) -> Any:
 def _decode(data: bytes) -> tuple[Any, str | None]:
     import numpy as np
 
-    if importlib.util.find_spec("decord") is None:
-        return None, "is a video, and decord is not installed. Run `pip install decord2`."
+    settings = map(str, (VIDEO_FRAMES, MAX_VIDEO_SECONDS, MAX_FRAME_PIXELS))
     try:
         worker = subprocess.run(
-            [sys.executable, "-P", str(_WORKER), str(VIDEO_FRAMES), str(MAX_VIDEO_SECONDS)],
+            [sys.executable, "-P", video_worker.__file__, *settings],
             input=data,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -81,5 +83,5 @@ def _decode(data: bytes) -> tuple[Any, str | None]:
     except subprocess.TimeoutExpired:
         return None, f"was not decoded in {MAX_VIDEO_SECONDS} s: it is damaged or very long. Save it again, or cut it."
     if worker.returncode:
-        return None, "is damaged, cut short, or in a codec that decord lacks. Save it again as H.264 MP4."
+        return None, _FAULTS.get(worker.returncode, _DAMAGED)
     return np.load(io.BytesIO(worker.stdout)), None

@@ -2,29 +2,30 @@
 
 import io
 import sys
+from typing import Any
+
+TOO_LARGE, NO_DECODER = 3, 4  # exit statuses
 
 # decord's seeking can land on the wrong frame, so a clip is played through unless that would take long.
 _PLAYED_PIXELS = 10**9
 
 
-def main(count: int, seconds: int) -> None:
-    import decord
+def main(count: int, seconds: int, max_pixels: int) -> None:
     import numpy as np
 
+    try:
+        import decord as library
+
+        decode = _with_decord
+    except ImportError:  # it has no wheel for macOS or ARM
+        try:
+            import av as library
+        except ImportError:
+            sys.exit(NO_DECODER)
+        decode = _with_av
     clip = io.BytesIO(sys.stdin.buffer.read())
     confine(seconds)
-    reader = decord.VideoReader(clip, num_threads=1)
-    first = reader.next().asnumpy()
-    wanted = [(2 * part + 1) * len(reader) // (2 * count) for part in range(count)]  # the middle of each equal part
-    frames = {0: first}
-    if wanted[-1] * first.shape[0] * first.shape[1] <= _PLAYED_PIXELS:
-        for index in range(1, wanted[-1] + 1):
-            frame = reader.next()
-            if index in wanted:
-                frames[index] = frame.asnumpy()
-    else:
-        frames = {index: reader[index].asnumpy() for index in wanted}
-    np.save(output := io.BytesIO(), np.stack([frames[index] for index in wanted]))
+    np.save(output := io.BytesIO(), np.stack(decode(library, clip, count, max_pixels)))
     sys.stdout.buffer.write(output.getbuffer())
 
 
@@ -36,6 +37,41 @@ def confine(seconds: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
         resource.setrlimit(resource.RLIMIT_CPU, (2 * seconds, 2 * seconds))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def _middles(length: int, count: int) -> list[int]:
+    """The middle of each equal part, since a clip's very first and last frames are often black."""
+    return [(2 * part + 1) * length // (2 * count) for part in range(count)]
+
+
+def _with_decord(decord: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
+    reader = decord.VideoReader(clip, num_threads=1)
+    wanted, frames = _middles(len(reader), count), {0: reader.next().asnumpy()}
+    if (pixels := frames[0].size // 3) > max_pixels:
+        sys.exit(TOO_LARGE)
+    if wanted[-1] * pixels > _PLAYED_PIXELS:
+        return [reader[index].asnumpy() for index in wanted]
+    for index in range(1, wanted[-1] + 1):
+        frame = reader.next()
+        if index in wanted:
+            frames[index] = frame.asnumpy()
+    return [frames[index] for index in wanted]
+
+
+def _with_av(av: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
+    import numpy as np
+
+    with av.open(clip, metadata_errors="ignore") as container:  # headers misstate the count
+        length = sum(1 for packet in container.demux(video=0) if packet.size and not packet.is_discard)
+    wanted, frames = _middles(length, count), {}
+    clip.seek(0)
+    with av.open(clip, metadata_errors="ignore") as container:
+        for index, frame in enumerate(container.decode(video=0)):
+            if frame.width * frame.height > max_pixels:
+                sys.exit(TOO_LARGE)
+            if index in wanted:
+                frames[index] = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+    return [frames[index] for index in wanted]
 
 
 if __name__ == "__main__":
