@@ -13,6 +13,7 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _LABELLED = re.compile(r"(?:(?:option|choice) )?\(?([a-z])(?:[.):]\s*(.*))?", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"(\d{1,15})(?:\.0+)?")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_COUNT = re.compile(r"\d|(?:zero|one|two|three|four|five|six|seven|eight|nine|ten)\b")
 _TRUTH = {"yes": True, "true": True, "y": True, "no": False, "false": False, "n": False}
 
 
@@ -119,7 +120,7 @@ def match_answer(answer: str, choices: Sequence[str], first_position: int | None
 def shows_positions(choices: Sequence[str]) -> bool:
     """Whether a number beside these choices can only be a position. Beside yes and no, 1 may mean yes."""
     keys = [_fold(choice) for choice in choices if choice]
-    return not any(whole_number(key) is not None for key in keys) and not all(key in _TRUTH for key in keys)
+    return not any(map(_COUNT.match, keys)) and not all(key in _TRUTH for key in keys)
 
 
 def _choice_at(index: int, choices: Sequence[str]) -> str:

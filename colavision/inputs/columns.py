@@ -24,7 +24,7 @@ SYNONYMS = {
 PICTURE_ROLES = ("image", "images", "video", "file")
 
 # Lists that are spread over columns: `choice 1`, `option_b`, `A`, `image2`.
-_SPREAD = {"choices": re.compile(r"(?:choice|option)(\d+|[a-z])"), "images": re.compile(r"(?:image|img|photo)(\d+)")}
+_SPREAD = {"choices": re.compile(r"(?:choice|option)s?(\d+|[a-z])"), "images": re.compile(r"(?:image|img|photo)(\d+)")}
 _LETTER = re.compile(r"([a-z])")
 
 
@@ -82,5 +82,5 @@ def find_columns(names: tuple[str, ...], has_question: bool = False) -> Columns:
 
 
 def _series(by_key: dict[str, list[str]], match: Callable[[str], re.Match[str] | None]) -> list[str]:
-    marks = {found[1].zfill(4): names[0] for key, names in by_key.items() if key != "choices" and (found := match(key))}
+    marks = {found[1].zfill(4): names[0] for key, names in by_key.items() if (found := match(key))}
     return [marks[mark] for mark in sorted(marks)]

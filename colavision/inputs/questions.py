@@ -51,7 +51,7 @@ def make_question(
         answer = cells.match_answer(answer, places, None if cells.whole_number(answer) is None else first_position())
     question = Question(
         id,
-        cells.as_text(text),
+        cells.as_text(text).replace("\N{NO-BREAK SPACE}", " "),  # pasted text has them, and they tokenize oddly
         as_pictures(pictures),
         distinct,
         answer,
@@ -117,6 +117,8 @@ def _from_benchmark(name: str, source: str, images: str | None) -> Numbered:
 
 def _media_files(source: str) -> dict[str, str] | None:
     """The location of each image and video by its name within `source`. None if `source` is a table."""
+    if tables.suffix(source) in tables.SUFFIXES:  # over HTTP, any file that holds links passes for a folder
+        return None
     store, path = storage.filesystem(source)
     try:
         if store.isdir(path):

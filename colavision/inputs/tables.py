@@ -21,6 +21,7 @@ IsColumn = Callable[[str], bool]
 _JSON = (".jsonl", ".ndjson", ".json")
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _PARQUET = (".parquet", ".pq")
+SUFFIXES = _JSON + _DELIMITED + _PARQUET
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _HEADER_WITHIN_LINES = 50
 _DECODER = json.JSONDecoder(strict=False)  # a typed tab may stand inside a string
@@ -55,7 +56,7 @@ def read_rows_or_faults(
     with storage.reading(location) as stored:
         if kind in _SPREADSHEETS:
             raise ColaError(f'{location} is a spreadsheet. Save it as "CSV UTF-8" and give that file.')
-        if kind not in _JSON + _DELIMITED + _PARQUET:
+        if kind not in SUFFIXES:
             raise ColaError(f"Cannot tell the format of {location}. Use .jsonl, .json, .csv, .tsv or .parquet.")
         file: Any = gzip.open(stored) if str(location).lower().endswith(".gz") else stored  # noqa: SIM115
         try:

@@ -20,6 +20,7 @@ def main(count: int, seconds: int, max_pixels: int) -> None:
     except ImportError:  # it has no wheel for macOS or ARM
         try:
             import av as library
+            import av.subtitles.stream  # PyAV imports it late, when no file can be opened
         except ImportError:
             sys.exit(NO_DECODER)
         decode = _with_av
@@ -47,6 +48,8 @@ def _middles(length: int, count: int) -> list[int]:
 def _with_decord(decord: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
     reader = decord.VideoReader(clip, num_threads=1)
     wanted, frames = _middles(len(reader), count), {0: reader.next().asnumpy()}
+    if frames[0].shape[2] != 3:  # as the decord2 fork returns for a rotated clip
+        sys.exit("not RGB")
     if (pixels := frames[0].size // 3) > max_pixels:
         sys.exit(TOO_LARGE)
     if wanted[-1] * pixels > _PLAYED_PIXELS:

@@ -8,7 +8,7 @@ import math
 import pickle
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import PurePosixPath
@@ -130,15 +130,19 @@ def _write_jsonl(rows: Iterator[Row], file: IO[bytes]) -> None:
 
 
 @contextmanager
-def _spooled(batches: Iterable[Any]) -> Iterator[Iterator[Any]]:
+def _spooled(batches: Iterable[Any]) -> Iterator[Callable[[], Iterator[Any]]]:
     """`batches` again, after all have gone by: a table's columns are known only once its last row has been seen."""
     with tempfile.TemporaryFile() as spool:
         count = 0
         for batch in batches:
             pickle.dump(batch, spool)
             count += 1
-        spool.seek(0)
-        yield (pickle.load(spool) for _ in range(count))
+
+        def replay() -> Iterator[Any]:
+            spool.seek(0)
+            return (pickle.load(spool) for _ in range(count))
+
+        yield replay
 
 
 def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:
@@ -154,7 +158,7 @@ def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # without a BOM, Excel garbles accents
         writer = csv.writer(text)
         writer.writerow(map(_guard, columns))
-        writer.writerows([_guard(row.get(name)) for name in columns] for row in flat_rows)
+        writer.writerows([_guard(row.get(name)) for name in columns] for row in flat_rows())
         text.detach()
 
 
@@ -180,32 +184,38 @@ def _write_parquet(rows: Iterator[Row], file: IO[bytes]) -> None:
     types = {name: fixed.get(name, pa.null()) for name in (*_FIRST_COLUMNS, "clues")}
     as_text, experts = set[str](), dict[str, Any]()
 
-    def survey(batch: list[Row]) -> list[Row]:
-        for row in batch:
-            experts.update(dict.fromkeys(row["clues"], pa.struct(clue)))
-        for name in dict.fromkeys(name for row in batch for name in row if name != "clues" and name not in as_text):
-            try:
-                values = [row.get(name) for row in batch]
-                found = pa.array(values, fixed.get(name)).type
-                schemas = [pa.schema({name: kind}) for kind in (types.get(name, found), found)]
-                schema = pa.unify_schemas(schemas, promote_options="permissive")
-                pq.ParquetWriter(io.BytesIO(), schema).close()  # it has no type for {}
-                types[name] = schema.field(0).type
-            except (pa.ArrowException, OverflowError, ValueError, TypeError):
-                types[name] = pa.string()
-                as_text.add(name)
-        return batch
+    @contextmanager
+    def or_else_text(name: str) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OverflowError, ValueError, TypeError):
+            types[name] = pa.string()
+            as_text.add(name)
 
-    def column(name: str, batch: list[Row]) -> Any:
+    def column(name: str, batch: list[Row], kind: Any) -> Any:
         values = [row.get(name) for row in batch]
         if name in as_text:
             values = [None if value is None else _text(value) for value in values]
-        elif name == "clues" and not experts:
-            values = [None] * len(batch)
-        return pa.array(values, types[name])
+        return pa.array(values, kind)
+
+    def survey(batch: list[Row]) -> list[Row]:
+        for row in batch:
+            experts.update(dict.fromkeys(row["clues"], pa.struct(clue)))
+            row["clues"] = row["clues"] or None
+        for name in dict.fromkeys(name for row in batch for name in row if name != "clues" and name not in as_text):
+            with or_else_text(name):
+                found = column(name, batch, fixed.get(name)).type
+                schemas = [pa.schema({name: kind}) for kind in (types.get(name, found), found)]
+                types[name] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        return batch
 
     with _spooled(map(survey, iter(lambda: list(islice(rows, _BATCH_ROWS)), []))) as batches:
-        types["clues"] = pa.struct(experts) if experts else pa.null()
+        if experts:
+            types["clues"] = pa.struct(experts)
+        for batch in batches():  # a trial: Parquet has no type for {}, and a float cannot hold every integer
+            for name in types.keys() - as_text:
+                with or_else_text(name):
+                    pq.write_table(pa.table({name: column(name, batch, types[name])}), pa.MockOutputStream())
         with pq.ParquetWriter(file, pa.schema(types)) as writer:
-            for batch in batches:
-                writer.write_table(pa.table({name: column(name, batch) for name in types}))
+            for batch in batches():
+                writer.write_table(pa.table({name: column(name, batch, kind) for name, kind in types.items()}))
