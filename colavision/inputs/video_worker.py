@@ -45,8 +45,8 @@ def _middles(length: int, count: int) -> list[int]:
     return [(2 * part + 1) * length // (2 * count) for part in range(count)]
 
 
-def _with_decord(decord: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
-    reader = decord.VideoReader(clip, num_threads=1)
+def _with_decord(library: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
+    reader = library.VideoReader(clip, num_threads=1)
     wanted, frames = _middles(len(reader), count), {0: reader.next().asnumpy()}
     if frames[0].shape[2] != 3:  # as the decord2 fork returns for a rotated clip
         sys.exit("not RGB")
@@ -61,14 +61,14 @@ def _with_decord(decord: Any, clip: io.BytesIO, count: int, max_pixels: int) -> 
     return [frames[index] for index in wanted]
 
 
-def _with_av(av: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
+def _with_av(library: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
     import numpy as np
 
-    with av.open(clip, metadata_errors="ignore") as container:  # headers misstate the count
+    with library.open(clip, metadata_errors="ignore") as container:  # headers misstate the count
         length = sum(1 for packet in container.demux(video=0) if packet.size and not packet.is_discard)
     wanted, frames = _middles(length, count), {}
     clip.seek(0)
-    with av.open(clip, metadata_errors="ignore") as container:
+    with library.open(clip, metadata_errors="ignore") as container:
         for index, frame in enumerate(container.decode(video=0)):
             if frame.width * frame.height > max_pixels:
                 sys.exit(TOO_LARGE)
