@@ -1,0 +1,89 @@
+"""What every kind of expert promises."""
+
+import math
+
+import pytest
+
+from colavision.config import ModelSpec, load_config
+from colavision.models.runner import Runner
+from colavision.records import Call, Picture, Query
+
+SAVED = ["ofa", "instructblip-t5", "instructblip-vicuna", "blip2-t5", "blip2-opt"]
+PRESET = {"blip": "BLIP", "chat": "SmolVLM"}
+KINDS = [*PRESET, *SAVED, "endpoint"]
+SAMPLED = [f"{name} top_k" for name in ("blip", "chat", "ofa", "instructblip-vicuna", "endpoint")]
+BEAMS = ["ofa beams", "instructblip-t5 beams", "instructblip-vicuna beams"]
+DECODING = {"": {}, "top_k": {"top_k": 5}, "beams": {"beams": 3}}
+
+
+@pytest.fixture
+def load(saved_experts, api):
+    def load(label, **changes):
+        name, _, decoding = label.partition(" ")
+        if name in PRESET:
+            settings = load_config("tiny").models[PRESET[name]].model_dump()
+        elif name == "endpoint":
+            settings = {"kind": "endpoint", "model": "mock", "options": {"base_url": api.url}}
+        else:
+            settings = saved_experts[name]
+        return Runner(ModelSpec(**settings | DECODING[decoding] | changes))
+
+    return load
+
+
+def calls_about(first, second, third):
+    queries = [
+        Query("What color is the shape at the top of this photo?", (first,), ("red", "a light blue", "no")),
+        Query("Why?", (second,), ("yes", "no")),
+        Query("Is it </s> [SEP] <image> <end_of_utterance> or 图?", (first,), ("<pad>", "b")),
+        Query("Why?", (third,), ("yes", "no")),
+    ]
+    captions = [Call("expert", "caption", Query(pictures=(picture,))) for picture in (first, second, third)]
+    return [Call("expert", task, query) for task in ("answer", "score") for query in queries] + captions
+
+
+def assert_same(replies, expected):
+    for reply, other in zip(replies, expected, strict=True):
+        assert (reply.text, reply.truncated, reply.error) == (other.text, other.truncated, None)
+        assert reply.scores == pytest.approx(other.scores, abs=1e-3)
+        assert (reply.confidence or 0) == pytest.approx(other.confidence or 0, rel=1e-3, abs=0)
+
+
+@pytest.mark.parametrize("label", [*KINDS, *SAMPLED, *BEAMS])
+def test_the_contract(load, photos, label):
+    calls = calls_about(*photos[:3])
+    runner, fresh = load(label), load(label)
+    batched = runner(calls)
+
+    assert_same([fresh([call])[0] for call in reversed(calls)], batched[::-1])
+    for call, reply in zip(calls, batched, strict=True):
+        if call.task == "score":
+            assert len(reply.scores) == len(call.query.choices) and all(map(math.isfinite, reply.scores))
+        else:
+            assert 0 < reply.confidence <= 1
+
+    # The second and fourth questions differ only in their picture.
+    assert batched[1].confidence != batched[3].confidence
+    assert batched[5].scores != batched[7].scores
+    assert batched[9].confidence != batched[10].confidence
+
+    broken = Query("What?", (Picture("broken.png", b"not an image", digest="broken"),), ("a", "b"))
+    replies = runner([Call("expert", task, broken) for task in ("answer", "score", "caption")] + calls)
+    assert all("broken.png" in reply.error for reply in replies[:3])
+    assert_same(replies[3:], batched)
+
+
+@pytest.mark.parametrize("label", SAMPLED)
+def test_another_seed_gives_other_samples(load, photos, label):
+    calls = [call for call in calls_about(*photos[:3]) if call.task != "score"]
+    first, second = ([reply.text for reply in load(label, seed=seed)(calls)] for seed in (1, 2))
+    assert first != second
+
+
+@pytest.mark.parametrize("name", ["ofa", "instructblip-t5", "blip2-opt"])
+def test_a_picture_is_encoded_once_and_overlong_text_fails_alone(load, photos, name):
+    runner = load(name)
+    replies = runner([*calls_about(*photos[:3]), Call("expert", "answer", Query("why " * 2000, (photos[0],)))])
+    assert [bool(reply.error) for reply in replies] == [False] * 11 + [True]
+    assert "Shorten it" in replies[-1].error
+    assert runner.model.features.encoded == 3
