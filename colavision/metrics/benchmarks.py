@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from colavision.inputs.benchmarks import benchmark_name
 from colavision.metrics import rows
 from colavision.metrics.cider import cider
 from colavision.metrics.wups import nextqa_wups, wordnet
@@ -66,7 +67,7 @@ class Metric:
 def metric_for(dataset: str | None, questions: Iterable[Question] = ()) -> Metric:
     """The official metric of `dataset`, or for a plain file the rule of `rows.row_score`."""
     if dataset:
-        return _METRICS.get(dataset.lower().partition(":")[0], Metric("accuracy"))
+        return _METRICS.get(benchmark_name(dataset), Metric("accuracy"))
     kinds = {rows.uses_vqa_accuracy(question) for question in questions if rows.is_labelled(question)}
     return Metric(" and ".join("VQA accuracy" if kind else "accuracy" for kind in sorted(kinds)) or "accuracy")
 

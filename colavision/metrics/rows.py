@@ -81,7 +81,7 @@ def lettered(question: Question, prediction: str) -> float:
     """The choice is found by its letter, then by its text. An answer that names none or several is wrong."""
     if prediction in question.choices:
         return exact(question, prediction)
-    by_letter = dict(zip(string.ascii_uppercase, question.choices, strict=False))
+    by_letter = dict(zip(string.ascii_uppercase, question.extra.get("choices", question.choices), strict=False))
     words = re.sub(r"[.()\[\],:;!*#{}]", " ", prediction).split()
     if len(words) > 3 and re.match(r"A [a-z]", prediction):  # the article
         del words[0]

@@ -4,10 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-NUMBERS = {
-    word: str(n)
-    for n, word in enumerate(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"])
-}
+_NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS)}
 ARTICLES = ("a", "an", "the")
 
 _PUNCTUATION = frozenset(';/[]"{}()=+\\_-><@`,?!')
