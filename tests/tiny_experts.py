@@ -20,6 +20,11 @@ from colavision.experts.ofa.settings import OfaSettings
 
 OFA_REFERENCE = Path(__file__).parent / "experts" / "ofa_reference"
 SHORT = {"caption_tokens": 6, "answer_tokens": 4, "precision": "fp32"}
+_SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+_CHAT = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{% for part in turn.content %}"
+    "{{ part.text if part.type == 'text' else 'IMAGE' }}{% endfor %}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+)
 _WORDS = "what does the image describe is this color shape question short answer options a photo of red blue yes no"
 
 
@@ -27,12 +32,15 @@ def tiny_experts(folder):
     def expert(kind, build, name, *arguments, **settings):
         return {"kind": kind, "model": str(build(Path(folder) / name, *arguments)), **SHORT, **settings}
 
+    area = {"shortest_edge": 256, "longest_edge": 2048}
     return {
         "ofa": expert("ofa", build_ofa, "ofa", options={"resolution": 32}),
         "instructblip-t5": expert("instructblip", build_qformer, "instructblip-t5", "instructblip", "t5"),
         "instructblip-vicuna": expert("instructblip", build_qformer, "instructblip-vicuna", "instructblip", "llama"),
         "blip2-t5": expert("instructblip", build_qformer, "blip2-t5", "blip-2", "t5"),
         "blip2-opt": expert("instructblip", build_qformer, "blip2-opt", "blip-2", "opt"),
+        "qwen3-vl": expert("chat", build_chat, "qwen3-vl", "qwen3_vl", options={"processor": {"size": area}}),
+        "internvl": expert("chat", build_chat, "internvl", "internvl"),
     }
 
 
@@ -87,9 +95,7 @@ def empty_ofa(**settings):
 
 def build_qformer(folder, model_type, language):
     folder.mkdir(parents=True)
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-    sizes["initializer_range"] = 0.2
-    tokenizer, text = _language(folder, language, sizes)
+    tokenizer, text = _language(folder, language)
     image_processor = transformers.BlipImageProcessorPil(size={"height": 28, "width": 28})
     if model_type == "instructblip":
         letters = string.ascii_lowercase + string.digits + string.punctuation
@@ -101,16 +107,13 @@ def build_qformer(folder, model_type, language):
         processor = transformers.Blip2Processor(image_processor, tokenizer, num_query_tokens=4)
         family = transformers.Blip2ForConditionalGeneration
     config = family.config_class(
-        vision_config={**sizes, "image_size": 28, "patch_size": 14},
-        qformer_config={**sizes, "vocab_size": 200, "encoder_hidden_size": 32},
+        vision_config={**_SIZES, "image_size": 28, "patch_size": 14},
+        qformer_config={**_SIZES, "vocab_size": 200, "encoder_hidden_size": 32},
         text_config={"model_type": language, "vocab_size": len(tokenizer), **text},
         num_query_tokens=4,
         image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
     )
-    model = family(config)
-    for key, tensor in model.named_parameters():
-        if tensor.ndim > 1:
-            tensor.data = seeded(key, tensor.shape, std=tensor.shape[1:].numel() ** -0.5)
+    model = _reseed(family(config))
     if language == "t5":  # FLAN-T5's head is its own tensor
         head = model.language_model.lm_head
         head.weight = torch.nn.Parameter(seeded("head", head.weight.shape, std=0.2))
@@ -123,7 +126,60 @@ def build_qformer(folder, model_type, language):
     return folder
 
 
-def _language(folder, language, sizes):
+def build_chat(folder, model_type):
+    """The families in the `open-vlms` preset."""
+    _byte_bpe(folder)
+    if model_type == "qwen3_vl":
+        start, image, end, video = "<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"
+        shown, processor = start + image + end, {"processor_class": "Qwen3VLProcessor"}
+        images = transformers.Qwen2VLImageProcessorPil(patch_size=8)
+    else:
+        start, image, end, video = "<img>", "<IMG_CONTEXT>", "</img>", "<video>"
+        shown, processor = f"{image}\n", {"processor_class": "InternVLProcessor", "image_seq_length": 4}
+        images = transformers.GotOcr2ImageProcessorPil(size={"height": 32, "width": 32})
+    named = {"start_image_token": start, "context_image_token": image, "end_image_token": end, "video_token": video}
+    tokenizer = transformers.Qwen2Tokenizer.from_pretrained(folder, eos_token="<|im_end|>", extra_special_tokens=named)
+    tokenizer.add_tokens(["<|im_start|>"], special_tokens=True)
+    ids = dict(
+        zip(("start", "image", "end", "video"), tokenizer.convert_tokens_to_ids(list(named.values())), strict=True)
+    )
+    text = {**_SIZES, "num_key_value_heads": 2, "head_dim": 16, "vocab_size": len(tokenizer)}
+    text["eos_token_id"] = tokenizer.eos_token_id
+    if model_type == "qwen3_vl":
+        rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
+        vision = {"hidden_size": 32, "intermediate_size": 64, "out_hidden_size": 32, "depth": 2, "num_heads": 2}
+        config = transformers.Qwen3VLConfig(
+            text_config={**text, "rope_parameters": rope},
+            vision_config={**vision, "patch_size": 8, "num_position_embeddings": 16, "deepstack_visual_indexes": [0]},
+            image_token_id=ids["image"],
+            video_token_id=ids["video"],
+            vision_start_token_id=ids["start"],
+            vision_end_token_id=ids["end"],
+        )
+    else:
+        config = transformers.InternVLConfig(
+            text_config={**text, "model_type": "qwen3"},
+            vision_config={**_SIZES, "image_size": [32, 32], "patch_size": [8, 8]},
+            image_token_id=ids["image"],
+            image_seq_length=4,
+            tie_word_embeddings=False,
+        )
+    for part in (_reseed(transformers.AutoModelForImageTextToText.from_config(config)), tokenizer, images):
+        part.save_pretrained(folder)
+    (folder / "processor_config.json").write_text(json.dumps(processor))
+    (folder / "chat_template.jinja").write_text(_CHAT.replace("IMAGE", shown))
+    return folder
+
+
+def _reseed(model):
+    """Weights that are large enough for the output to depend on the input."""
+    for key, tensor in model.named_parameters():
+        if tensor.ndim > 1:
+            tensor.data = seeded(key, tensor.shape, std=tensor.shape[1:].numel() ** -0.5)
+    return model
+
+
+def _language(folder, language):
     pieces = ["▁", *string.ascii_letters, *string.digits, *string.punctuation]
     if language == "t5":
         pieces = ["<pad>", "</s>", "<unk>", *pieces, *(f"▁{word}" for word in sorted(set(_WORDS.split())))]
@@ -132,7 +188,7 @@ def _language(folder, language, sizes):
         return tokenizer, {**shape, "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
     if language == "llama":
         vocab = {piece: index for index, piece in enumerate(["<unk>", "<s>", "</s>", *pieces])}
-        return transformers.LlamaTokenizer(vocab=vocab, merges=[], add_bos_token=True), sizes
+        return transformers.LlamaTokenizer(vocab=vocab, merges=[], add_bos_token=True), _SIZES
     _byte_bpe(folder)
     tokenizer = transformers.GPT2Tokenizer.from_pretrained(
         folder, bos_token="</s>", eos_token="</s>", unk_token="</s>", pad_token="<pad>", add_bos_token=True

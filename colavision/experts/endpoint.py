@@ -76,18 +76,15 @@ class Endpoint(Model):
         if self.spec.top_k:
             row = repr((self.spec.seed, query.text, [picture.digest for picture in query.pictures]))
             parameters |= {"temperature": 1, "top_k": self.spec.top_k, "seed": zlib.crc32(row.encode()) >> 1}
-        for _ in range(2):  # an empty reply is often a passing fault
-            choice = self._complete(query, parameters)
-            truncated = getattr(choice, "finish_reason", None) == "length"
-            if text := _text(choice):
-                logprobs = [token.logprob for token in _tokens(choice)]
-                return Reply(text, math.exp(min(sum(logprobs), 0)) if logprobs else None, truncated=truncated)
-            if truncated:
-                raise ColaError(
-                    f"{self.spec.model} said nothing in {max_tokens} tokens. A model that reasons first needs "
-                    "larger answer_tokens and caption_tokens."
-                )
-        raise ColaError(f"{self.spec.model} gave an empty reply twice. Run again to retry this row.")
+        choice = self._complete(query, parameters)
+        if not _text(choice):
+            raise ColaError(
+                f"{self.spec.model} said nothing in {max_tokens} tokens. A model that reasons first needs "
+                "larger answer_tokens and caption_tokens."
+            )
+        logprobs = [token.logprob for token in _tokens(choice)]
+        confidence = math.exp(min(sum(logprobs), 0)) if logprobs else None
+        return Reply(_text(choice), confidence, truncated=_truncated(choice))
 
     def _rate(self, query: Query) -> Reply:
         if "logprobs" in self.client.refused or len(query.choices) > len(LETTERS):
@@ -109,12 +106,16 @@ class Endpoint(Model):
         return Reply(scores=tuple(math.log(odd) if odd else floor for odd in odds.values()))
 
     def _complete(self, query: Query, parameters: dict[str, Any]) -> Any:
-        try:
-            return self.client.complete(self._messages(query), parameters | self.request)
-        except PromptTooLong:
-            if not query.shots:
-                raise
-        return self._complete(query._replace(shots=query.shots[1:]), parameters)
+        for _ in range(2):  # an empty reply is often a passing fault
+            try:
+                choice = self.client.complete(self._messages(query), parameters | self.request)
+            except PromptTooLong:
+                if not query.shots:
+                    raise
+                return self._complete(query._replace(shots=query.shots[1:]), parameters)
+            if _text(choice) or _truncated(choice):
+                return choice
+        raise ColaError(f"{self.spec.model} gave an empty reply twice. Run again to retry this row.")
 
     def _messages(self, query: Query) -> list[dict[str, Any]]:
         messages: list[dict[str, Any]] = []
@@ -158,6 +159,10 @@ def _as_letters(query: Query) -> Query:
 def _text(choice: Any) -> str:
     content = getattr(getattr(choice, "message", None), "content", None)
     return content.strip() if isinstance(content, str) else ""
+
+
+def _truncated(choice: Any) -> bool:
+    return getattr(choice, "finish_reason", None) == "length"
 
 
 def _tokens(choice: Any) -> list[Any]:

@@ -1,34 +1,41 @@
 """What every kind of expert promises."""
 
 import math
+import re
+from pathlib import Path
 
 import pytest
 
+from actors.extraction import ray_session
+from colavision.clues.plans import ask
+from colavision.clues.session import Session
 from colavision.config import ModelSpec, load_config
 from colavision.models.runner import Runner
-from colavision.records import Call, Picture, Query
+from colavision.records import Call, Picture, Query, Question
 
-SAVED = ["ofa", "instructblip-t5", "instructblip-vicuna", "blip2-t5", "blip2-opt"]
+SAVED = ["ofa", "instructblip-t5", "instructblip-vicuna", "blip2-t5", "blip2-opt", "qwen3-vl", "internvl"]
 PRESET = {"blip": "BLIP", "chat": "SmolVLM"}
-KINDS = [*PRESET, *SAVED, "endpoint"]
+KINDS = [*PRESET, *SAVED, "mmicl", "endpoint"]
 SAMPLED = [f"{name} top_k" for name in ("blip", "chat", "ofa", "instructblip-vicuna", "endpoint")]
 BEAMS = ["ofa beams", "instructblip-t5 beams", "instructblip-vicuna beams"]
 DECODING = {"": {}, "top_k": {"top_k": 5}, "beams": {"beams": 3}}
 
 
 @pytest.fixture
-def load(saved_experts, api):
-    def load(label, **changes):
+def spec(saved_experts, api):
+    def spec(label, **changes):
         name, _, decoding = label.partition(" ")
         if name in PRESET:
             settings = load_config("tiny").models[PRESET[name]].model_dump()
         elif name == "endpoint":
             settings = {"kind": "endpoint", "model": "mock", "options": {"base_url": api.url}}
+        elif name == "mmicl":
+            settings = saved_experts["instructblip-t5"] | {"kind": "mmicl"}
         else:
             settings = saved_experts[name]
-        return Runner(ModelSpec(**settings | DECODING[decoding] | changes))
+        return ModelSpec(**settings | DECODING[decoding] | changes)
 
-    return load
+    return spec
 
 
 def calls_about(first, second, third):
@@ -50,9 +57,9 @@ def assert_same(replies, expected):
 
 
 @pytest.mark.parametrize("label", [*KINDS, *SAMPLED, *BEAMS])
-def test_the_contract(load, photos, label):
+def test_the_contract(spec, photos, label):
     calls = calls_about(*photos[:3])
-    runner, fresh = load(label), load(label)
+    runner, fresh = Runner(spec(label)), Runner(spec(label))
     batched = runner(calls)
 
     assert_same([fresh([call])[0] for call in reversed(calls)], batched[::-1])
@@ -74,16 +81,44 @@ def test_the_contract(load, photos, label):
 
 
 @pytest.mark.parametrize("label", SAMPLED)
-def test_another_seed_gives_other_samples(load, photos, label):
+def test_another_seed_gives_other_samples(spec, photos, label):
     calls = [call for call in calls_about(*photos[:3]) if call.task != "score"]
-    first, second = ([reply.text for reply in load(label, seed=seed)(calls)] for seed in (1, 2))
+    first, second = ([reply.text for reply in Runner(spec(label, seed=seed))(calls)] for seed in (1, 2))
     assert first != second
 
 
 @pytest.mark.parametrize("name", ["ofa", "instructblip-t5", "blip2-opt"])
-def test_a_picture_is_encoded_once_and_overlong_text_fails_alone(load, photos, name):
-    runner = load(name)
+def test_a_picture_is_encoded_once_and_overlong_text_fails_alone(spec, photos, name):
+    runner = Runner(spec(name))
     replies = runner([*calls_about(*photos[:3]), Call("expert", "answer", Query("why " * 2000, (photos[0],)))])
     assert [bool(reply.error) for reply in replies] == [False] * 11 + [True]
     assert "Shorten it" in replies[-1].error
     assert runner.model.features.encoded == 3
+
+
+@pytest.mark.ray
+def test_saved_folders_give_the_same_replies_through_ray_data(spec, photos, local_ray, tmp_path):
+    labels = ["ofa beams", "instructblip-t5", "instructblip-vicuna top_k", "blip2-opt", "endpoint"]
+    models = {label: spec(label, cpus=0.5, replicas=1) for label in labels}
+    questions = [Question(row, "", tuple(photos[row : row + 3])) for row in (0, 3)]
+
+    def plan(question):
+        return ask([call._replace(model=label) for label in labels for call in calls_about(*question.pictures)])
+
+    on_ray = ray_session(models, tmp_path / "ray").run(questions, plan)
+    here = Session(models, tmp_path / "here").run(questions, plan)
+    for (_, replies), (_, expected) in zip(on_ray, here, strict=True):
+        assert len(replies) == 11 * len(labels)
+        assert_same(replies, expected)
+
+
+def test_the_guides_own_expert_runs(photos, tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs" / "experts.md").read_text()
+    *_, code, settings = re.findall(r"```\w+\n(.*?)```", guide, re.DOTALL)
+    (tmp_path / "my_experts.py").write_text(code)
+    (tmp_path / "panel.yaml").write_text(settings)
+    monkeypatch.syspath_prepend(tmp_path)
+    for threshold, light in ((0, "bright"), (255, "dark")):
+        config = load_config(tmp_path / "panel.yaml", [f"experts.Meter.options.threshold={threshold}"])
+        replies = Runner(config.models["Meter"])(calls_about(*photos[:3]))
+        assert [reply.text for reply in replies] == [light] * 4 + [""] * 4 + [f"a {light} picture"] * 3

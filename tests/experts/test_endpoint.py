@@ -14,7 +14,7 @@ from colavision.config import ModelSpec
 from colavision.errors import SetupError
 from colavision.experts.endpoint_client import Client
 from colavision.models.runner import Runner, load_model
-from colavision.records import Call, Query
+from colavision.records import Call, Query, Reply
 
 KEY = "sk-test-0123456789"
 ASK = [Query("Why?")]
@@ -82,7 +82,7 @@ def test_refused_parameters_are_learned(api):
 
     api.respond = strict
     endpoint = connect(api)
-    assert endpoint.score(PICK)[0] == type(endpoint.answer(ASK)[0])()
+    assert (endpoint.score(PICK)[0], endpoint.answer(ASK)[0].text) == (Reply(), "fine")
     assert len(api.bodies) == 5
     assert api.bodies[-1].keys() == {"model", "messages", "max_completion_tokens"}
 
@@ -127,6 +127,8 @@ def test_a_failing_row_leaves_its_neighbours_asked_once(api, response, requests,
 def test_an_empty_reply_is_asked_again(api):
     api.respond = in_turn(api.says(""), api.says("here"))
     assert connect(api).answer(ASK)[0].text == "here"
+    api.respond = lambda body: api.says("")
+    assert "empty reply" in connect(api).score(PICK)[0].error  # so that it is not cached as "no scores"
 
 
 def test_a_timeout_is_retried_and_then_fails_the_row(api):

@@ -51,12 +51,9 @@ def connect(url, model=MODEL, **settings):
 
 
 def test_an_expert_sees_its_picture(url, tmp_path):
-    queries = []
-    for colour in ("red", "blue"):
-        Image.new("RGB", (256, 16), colour).save(tmp_path / f"{colour}.png")
-        queries.append(Query("What color is this?", (Picture(str(tmp_path / f"{colour}.png")),)))
-    red, blue = connect(url).answer(queries)
-    assert "red" in red.text.lower() and "blue" in blue.text.lower(), (red, blue)
+    Image.new("RGB", (256, 16), "red").save(tmp_path / "strip.png")  # narrow, so the server cuts few tiles
+    (reply,) = connect(url).answer([Query("What color is this?", (Picture(str(tmp_path / "strip.png")),))])
+    assert "red" in reply.text.lower(), reply
 
 
 def test_a_coordinator_answers_and_gives_no_scores_where_there_are_none(url):

@@ -133,6 +133,16 @@ def test_an_incomplete_folder_or_other_arithmetic_is_refused(saved_experts, tmp_
         load_model(ModelSpec(**saved_experts["ofa"] | {"options": {"resolution": 700}}))
 
 
+def test_a_name_loads_as_its_folder_does(saved_experts, photos, tmp_path, monkeypatch):
+    commit = "0" * 40
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    shutil.copytree(saved_experts["ofa"]["model"], tmp_path / "models--OFA-Sys--ofa-tiny" / "snapshots" / commit)
+    specs = [ModelSpec(**saved_experts["ofa"] | change) for change in ({}, {"model": f"OFA-Sys/ofa-tiny@{commit}"})]
+    by_folder, by_name = (load_model(spec).caption([Query(pictures=(photos[0],))]) for spec in specs)
+    assert by_name == by_folder
+
+
 def test_prompts_take_the_trained_forms():
     assert prompts.question_prompt("  Is it black/white or  Red-hot") == " is it black white or red hot?"
     assert prompts.question_prompt("What is it?") == " what is it?"

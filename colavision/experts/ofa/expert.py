@@ -19,8 +19,9 @@ from colavision.experts.ofa.trunk import STRIDE
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, sum_scores
 from colavision.models.features import FeatureCache
-from colavision.models.loading import load_part, pick_device, pick_dtype
+from colavision.models.loading import load_part, memory_bytes, pick_device, pick_dtype
 from colavision.models.packing import pack_linears
+from colavision.models.sizing import refuse_oversized
 from colavision.records import Query, Reply
 
 # Encoder tokens in one pass. At large size in fp32, the decoder's keys and values take 0.1 MB for each.
@@ -32,6 +33,7 @@ class Ofa(Model):
         super().__init__(spec)
         self.device = pick_device(spec)
         self.dtype = pick_dtype(spec.precision, self.device)
+        refuse_oversized(spec, memory_bytes(self.device))
         model, self.tokenizer = load_part(OfaLoader, spec.model)
         largest = STRIDE * model.settings.image_bucket_size
         if not isinstance(resolution, int) or not STRIDE <= resolution <= largest:
