@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import colavision
+from colavision import storage
 from colavision.errors import ColaError
 
 if TYPE_CHECKING:
@@ -42,9 +45,16 @@ def configure(
     return settings
 
 
+def lasting(location: str) -> str:
+    """Under `ray job submit --working-dir`, a relative path would land in a copy that Ray later deletes."""
+    if "runtime_resources" not in Path.cwd().parts or storage.is_uri(location):
+        return location
+    return storage.absolute(location, str(storage.home() / "runs"))
+
+
 def run(*commands: Callable[..., Any]) -> None:
     """Run one function as a script, or several as subcommands. A user's mistake is one message and status 2."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__import__("colavision").__doc__)
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=colavision.__doc__)
     for command in commands:
         app.command()(command)
     try:

@@ -1,6 +1,8 @@
 """From a preset or YAML file, a coordinator and `key=value` overrides to one checked Config."""
 
+import os
 import shutil
+import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,9 @@ def preset_names() -> list[str]:
 
 
 def default_preset() -> str:
-    return "default-gpu" if shutil.which("nvidia-smi") and any(Path("/dev").glob("nvidia[0-9]*")) else "default-cpu"
+    """A cluster's head has no GPU to find, so COLAVISION_CONFIG can name the default instead."""
+    has_gpu = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+    return os.environ.get("COLAVISION_CONFIG") or ("default-gpu" if has_gpu else "default-cpu")
 
 
 def load_config(

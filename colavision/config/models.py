@@ -1,8 +1,9 @@
 """The settings of one model, and the table of model kinds."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
@@ -11,15 +12,21 @@ class Kind(NamedTuple):
     implementation: str  # imported only by the process that runs the model
     interleaved: bool = False  # takes several pictures, and exemplars, in one prompt
     remote: bool = False  # holds no weights here
+    neutral_options: tuple[str, ...] = ()  # those that change no output
 
 
 KINDS = {
-    "blip": Kind("colavision.experts.blip:Blip"),
-    "chat": Kind("colavision.experts.chat:ChatExpert", interleaved=True),
+    "blip": Kind("colavision.experts.blip.expert:Blip"),
+    "chat": Kind("colavision.experts.chat.expert:ChatExpert", interleaved=True),
     "ofa": Kind("colavision.experts.ofa.expert:Ofa"),
     "instructblip": Kind("colavision.experts.instructblip:InstructBlip"),
     "mmicl": Kind("colavision.mmicl.expert:MmiclExpert", interleaved=True),
-    "endpoint": Kind("colavision.experts.endpoint:Endpoint", interleaved=True, remote=True),
+    "endpoint": Kind(
+        "colavision.experts.endpoint:Endpoint",
+        interleaved=True,
+        remote=True,
+        neutral_options=("concurrency", "timeout", "retries", "api_key_env"),
+    ),
     "language": Kind("colavision.coordinator.language:LanguageModel"),
     "matcher": Kind("colavision.coordinator.matcher:Matcher"),
 }
@@ -33,6 +40,7 @@ class ModelSpec(Settings):
     kind: str  # a key of KINDS, or `package.module:Class`
     model: str = ""  # a Hugging Face name, `name@revision`, or a folder
     caption_model: str | None = None  # for experts that caption with other weights
+    captions: bool = True  # false leaves this expert's caption out
     precision: Precision | None = None  # None follows `Config.precision`
     answer_tokens: int = Field(16, ge=1)
     caption_tokens: int = Field(30, ge=1)
@@ -60,6 +68,14 @@ class ModelSpec(Settings):
         if gpus and gpus > 1 and gpus != int(gpus):
             raise ValueError("above 1, it must be a whole number")
         return gpus
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.caption_model and self.kind in KINDS and self.kind != "blip":
+            raise ValueError("only kind blip takes a `caption_model`")
+        if "@" in urlsplit(str(self.options.get("base_url", ""))).netloc:  # settings are copied into reports
+            raise ValueError("`base_url` holds credentials. Put the key in the variable that `api_key_env` names")
+        return self
 
     @property
     def traits(self) -> Kind:

@@ -116,7 +116,7 @@ def score_continuations(
     `embeddings` holds one unpadded [length, width] tensor for each prompt.
     """
     device = embeddings[0].device
-    owners = torch.tensor([row for row, options in enumerate(continuations) for _ in options], device=device)
+    owners = torch.tensor([row for row, options in enumerate(continuations) for _ in options])
     targets, target_mask = pad([ids for options in continuations for ids in options], device=device)
     if model.config.is_encoder_decoder:
         inputs, mask = pad(embeddings)

@@ -4,13 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 import transformers
 
 from colavision.config import ModelSpec
 from colavision.errors import SetupError
 from colavision.models import hub
+from colavision.models.attention import use_quickest_attention
 from colavision.models.packing import pack_linears
+from colavision.models.sizing import refuse_oversized
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -20,6 +23,12 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 def pick_device(spec: ModelSpec) -> torch.device:
     return torch.device("cuda" if spec.gpus != 0 and torch.cuda.is_available() else "cpu")
+
+
+def memory_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return sum(torch.cuda.get_device_properties(card).total_memory for card in range(torch.cuda.device_count()))
+    return psutil.virtual_memory().total
 
 
 def pick_dtype(precision: str | None, device: torch.device) -> torch.dtype:
@@ -60,9 +69,12 @@ def load_weights(loader: Any, name: str, dtype: torch.dtype, **options: Any) -> 
 
 def load_for_inference(loader: Any, spec: ModelSpec, name: str | None = None, **options: Any) -> Any:
     device = pick_device(spec)
+    name = name or spec.model
+    refuse_oversized(spec.model_copy(update={"model": name, "caption_model": None}), memory_bytes(device))
     if device.type == "cuda":  # "auto" spreads a large model over the cards that this worker was given
         options["device_map"] = "auto" if torch.cuda.device_count() > 1 else device
-    model = load_weights(loader, name or spec.model, pick_dtype(spec.precision, device), **options)
+    model = load_weights(loader, name, pick_dtype(spec.precision, device), **options)
+    use_quickest_attention(model)
     return pack_linears(model.eval().requires_grad_(False))
 
 

@@ -1,9 +1,19 @@
 """Faster linear layers for inference on x86 CPUs."""
 
+import ctypes
 import platform
 
 import torch
 from torch import Tensor, nn
+
+# transformers' names for a layer and the activation that follows it, and oneDNN's for the activations.
+_FOLLOWED_BY = {"fc1": "activation_fn", "wi_0": "act", "dense": "intermediate_act_fn", "gate_proj": "act_fn"}
+_FUSED = {
+    "GELUActivation": ("gelu", [], "none"),
+    "GELUTanh": ("gelu", [], "tanh"),
+    "NewGELUActivation": ("gelu", [], "tanh"),
+    "SiLUActivation": ("swish", [], ""),
+}
 
 
 class PackedLinear(nn.Module):
@@ -16,22 +26,41 @@ class PackedLinear(nn.Module):
         super().__init__()
         self.in_features, self.out_features, self.bias = linear.in_features, linear.out_features, linear.bias
         self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach())
+        self.activation: tuple[str, list, str] = ("none", [], "")
         self.weight = linear.weight.new_empty(0)  # transformers reads a layer's dtype and device from it
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, *self.activation)
 
 
 def pack_linears(model: nn.Module) -> nn.Module:
     """Swap the model's linear layers in place. The result has no gradients and cannot be saved."""
     if torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64"):
-        for module in list(model.modules()):
-            for name, child in module.named_children():
+        _keep_freed_memory()
+        for module in model.modules():
+            for name, child in list(module.named_children()):
                 if type(child) is nn.Linear and _packable(child.weight):
                     setattr(module, name, PackedLinear(child))
+            _fuse_activation(module)
     return model
+
+
+def _fuse_activation(module: nn.Module) -> None:
+    for layer, activation in _FOLLOWED_BY.items():
+        fused = _FUSED.get(type(getattr(module, activation, None)).__name__)
+        if fused and isinstance(getattr(module, layer, None), PackedLinear):
+            getattr(module, layer).activation = fused
+            setattr(module, activation, nn.Identity())
 
 
 def _packable(weight: Tensor) -> bool:
     bf16 = weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return weight.device.type == "cpu" and (bf16 or weight.dtype == torch.float32)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, which must then zero fresh pages for the next one."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import get_args
 
@@ -29,7 +29,11 @@ def load_model(spec: ModelSpec) -> Model:
 
 class Runner:
     def __init__(self, spec: ModelSpec) -> None:
-        self.model = load_model(spec)
+        self.spec, self.model = spec, load_model(spec)
+
+    def keyed(self, batch: Mapping[str, Call]) -> list[tuple[str, Task, Reply]]:
+        replies = self(list(batch.values()))
+        return [(key, call.task, reply) for (key, call), reply in zip(batch.items(), replies, strict=True)]
 
     def __call__(self, calls: Sequence[Call]) -> list[Reply]:
         replies: dict[int, Reply] = {}
@@ -53,7 +57,7 @@ class Runner:
                 return [Reply(error=str(error) if isinstance(error, ColaError) else f"{type(error).__name__}: {error}")]
         else:
             if len(replies) != len(queries):
-                raise SetupError(f"{self.model.spec.kind} gave {len(replies)} replies to {len(queries)} queries.")
+                raise SetupError(f"{self.spec.kind} gave {len(replies)} replies to {len(queries)} queries.")
             seconds = round((time.perf_counter() - start) / len(queries), 5)
             return [reply._replace(seconds=seconds) for reply in replies]
         half = len(queries) // 2

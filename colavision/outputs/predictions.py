@@ -10,9 +10,10 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from colavision import storage
 from colavision.errors import ColaError
@@ -32,10 +33,19 @@ _READ_AS = {
 }
 
 
-class Written(NamedTuple):
-    rows: int
-    failed: int
-    first_errors: list[str]
+@dataclass
+class Tally:
+    rows: int = 0
+    failed: int = 0
+    first_errors: list[str] = field(default_factory=list)
+
+    def add(self, prediction: Prediction) -> Prediction:
+        self.rows += 1
+        if prediction.error is not None:
+            self.failed += 1
+            if self.failed <= _ERRORS_SHOWN:
+                self.first_errors.append(f"id {prediction.id}: {prediction.error}")
+        return prediction
 
 
 def check_output(location: storage.Location) -> None:
@@ -50,24 +60,13 @@ class _Abandoned(Exception):
     pass
 
 
-def write_predictions(predictions: Iterable[Prediction], location: storage.Location) -> Written:
+def write_predictions(predictions: Iterable[Prediction], location: storage.Location) -> Tally:
     """Write in constant memory. The file appears only once it is whole."""
     write = {".jsonl": _write_jsonl, ".csv": _write_csv, ".parquet": _write_parquet}[_format(location)]
-    count, failed, first_errors = 0, 0, list[str]()
-
-    def rows() -> Iterator[Row]:
-        nonlocal count, failed
-        for prediction in predictions:
-            count += 1
-            if prediction.error is not None:
-                failed += 1
-                if failed <= _ERRORS_SHOWN:
-                    first_errors.append(f"id {prediction.id}: {prediction.error}")
-            yield prediction.as_row()
-
+    tally = Tally()
     with storage.replacing(location) as file:
-        write(rows(), file)
-    return Written(count, failed, first_errors)
+        write((tally.add(prediction).as_row() for prediction in predictions), file)
+    return tally
 
 
 def read_predictions(location: storage.Location) -> Iterator[Row]:

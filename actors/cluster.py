@@ -1,0 +1,119 @@
+"""Joining or starting Ray, and what the cluster can offer."""
+
+import logging
+import os
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import psutil
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.state import state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from colavision import storage
+from colavision.errors import SetupError
+
+
+class Capacity(NamedTuple):
+    """The most that the cluster can have, counting the nodes that its autoscaler may add."""
+
+    cpus: float
+    gpus: float
+    largest_node_cpus: float
+    largest_node_gpus: float
+    autoscaling: bool = False
+
+
+def connect(**options: Any) -> None:
+    """Join RAY_ADDRESS or the cluster that `ray start` began here, or else start a private one on loopback."""
+    if ray.is_initialized():
+        return
+    running = os.environ.get("RAY_ADDRESS") or ray._private.services.find_bootstrap_address(None)
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Ray Data trips an error line there for every pool
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if running and running != "local":
+        try:
+            ray.init(**quiet)
+        except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+            raise SetupError(
+                f"Cannot join the Ray cluster at {running}: {error} Set RAY_ADDRESS=local to start a private one."
+            ) from error
+    else:
+        os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        os.environ.setdefault("RAY_worker_niceness", "0")
+        with without_dashboard():
+            ray.init("local", include_dashboard=False, **quiet | options)
+
+
+def without_dashboard() -> Any:
+    """Even when switched off, the dashboard starts a process, which asks the clouds' metadata services where it is."""
+    return patch.object(Node, "start_api_server", lambda node, **_: setattr(node, "_webui_url", ""))
+
+
+def capacity() -> Capacity:
+    nodes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+    groups = getattr(state.get_cluster_config(), "node_group_configs", [])
+    possible = [
+        (group.resources, group.max_count if group.max_count > 0 else 1000) for group in groups if group.max_count
+    ]
+
+    def total(resource: str, counted: list[tuple[Any, int]]) -> float:
+        return sum(resources.get(resource, 0) * number for resources, number in counted)
+
+    return Capacity(
+        *(max(total(resource, nodes), total(resource, possible)) for resource in ("CPU", "GPU")),
+        *(max(resources.get(resource, 0) for resources, _ in nodes + possible) for resource in ("CPU", "GPU")),
+        autoscaling=any(total(resource, possible) > total(resource, nodes) for resource in ("CPU", "GPU")),
+    )
+
+
+def on_node(node_id: str | None = None) -> dict[str, Any]:
+    """Options that pin a task or actor to a node, by default this one, without taking a CPU."""
+    node_id = node_id or ray.get_runtime_context().get_node_id()
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
+
+
+def require_shared(location: storage.Location, what: str) -> None:
+    """Refuse a path that the cluster's other nodes do not see. A mounted network disk passes."""
+    if storage.is_uri(location):
+        return
+    here = ray.get_runtime_context().get_node_id()
+    others = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    folder = next(path for path in _outwards(storage.absolute(location)) if Path(path).is_dir())
+    if others:
+        shared = _seen_from(others, folder)
+    else:
+        shared = not capacity().autoscaling or _on_network_disk(folder)
+    if not shared:
+        raise SetupError(
+            f"{what} {location} is on this node only, and the cluster has others. "
+            "Use an s3:// or gs:// URI, or a disk that every node mounts."
+        )
+
+
+def _outwards(path: str) -> list[str]:
+    return [path, *map(str, Path(path).parents)]
+
+
+def _seen_from(nodes: list[str], folder: str) -> bool:
+    marker = Path(folder, f".colavision-{uuid.uuid4().hex}")
+    writable = os.access(folder, os.W_OK)
+    if writable:
+        marker.touch()
+    try:
+        exists = ray.remote(lambda path: Path(path).exists())
+        return all(ray.get([exists.options(**on_node(node)).remote(marker if writable else folder) for node in nodes]))
+    finally:
+        if writable:
+            marker.unlink()
+
+
+def _on_network_disk(folder: str) -> bool:
+    mounts = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
+    kind = next(mounts[path] for path in _outwards(os.path.realpath(folder)) if path in mounts)
+    return kind.startswith(("nfs", "lustre", "fuse", "cifs", "ceph", "gpfs", "beegfs"))

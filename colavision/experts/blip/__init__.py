@@ -1,0 +1,1 @@
+"""BLIP as an expert: stock weights under our own forward pass."""

@@ -1,0 +1,1 @@
+"""Any transformers chat model that reads images, as an expert."""

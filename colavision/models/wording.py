@@ -1,0 +1,20 @@
+"""What experts that take instructions are told."""
+
+from collections.abc import Sequence
+from string import ascii_uppercase
+
+LETTERS = ascii_uppercase
+CAPTION_REQUEST = "Describe the image in one sentence."
+
+
+def short_answer(question: str) -> str:
+    return f"{question}\nGive a very brief answer."
+
+
+def lettered(question: str, choices: Sequence[str]) -> str:
+    options = "".join(f"{letter}. {choice}\n" for letter, choice in zip(LETTERS, choices, strict=False))
+    return f"Question: {question}\nChoices:\n{options}Answer with the letter."
+
+
+def listed(question: str, choices: Sequence[str]) -> str:
+    return f"{question}\nPick the right solution.\nOptions: {', '.join(choices)}."
