@@ -10,7 +10,7 @@ _BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-
 _CLITIC = re.compile(r"(?<=\w)(n't|'(?:s|re|ve|ll|d|m))\b|(?<=\bcan)(not)\b")
 _TOKEN = re.compile(
     r"""n't | (?<!\S)'(?:s|re|ve|ll|d|m)\b
-    | (?:[a-z]\.){2,} | (?:mr|mrs|ms|dr|st|jr|etc|inc|ave|vs)\.
+    | (?:[a-z]\.){2,} | (?:mr|mrs|ms|dr|st|ft|jr|etc|inc|ave|vs)\.
     | \w+(?:(?:[-/&.'](?=\w) | (?<=\d)[,:](?=\d))\w+)*
     | [^\w\s.,:;?!'"`“”‘–—…-]""",
     re.VERBOSE,

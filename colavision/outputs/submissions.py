@@ -40,6 +40,8 @@ _RESULT_KEYS: dict[str | None, list[tuple[str | None, str]]] = {
     "vqav2": [_VQA],
     None: [_VQA],
 }
+# Beside one of these, `answer` or `text` belongs to the question, and scoring it would give full marks.
+_NOT_RESULTS = ("prediction", "pred", "predicted_answer", "label", "image", "image_id", "images", "video")
 
 
 def has_leaderboard(dataset: str | None) -> bool:
@@ -71,8 +73,7 @@ def read_results(location: str, dataset: str | None) -> Iterator[Row]:
             yield from ({"id": f"{row['id']}_{qid}", "prediction": text} for qid, text in row.items() if qid != "id")
         return
     for id_key, key in _RESULT_KEYS.get(name, []):
-        # In a file that has labels or predictions too, `answer` and `text` are not what the tool said.
-        is_other = key in ("answer", "text") and not first.keys().isdisjoint(("prediction", "label", "image_id"))
+        is_other = key in ("answer", "text") and not (first.keys() - {id_key}).isdisjoint(_NOT_RESULTS)
         if key in first and (id_key is None or id_key in first) and not is_other:
             yield from (row | {"id": row.get(id_key or ""), "prediction": row.get(key)} for row in rows)
             return

@@ -63,7 +63,7 @@ def write_evaluation(
         "images_hash": hashlib.sha256(digests.encode()).hexdigest()[:16],
         "seconds": round(seconds, 3),
         "usage": {
-            name: {"computed": used.computed, "cached": used.cached, "seconds": round(used.seconds, 3)}
+            name: {"computed": used.computed, "cached": max(used.cached, 0), "seconds": round(used.seconds, 3)}
             for name, used in usage.items()
         },
         "training": training,

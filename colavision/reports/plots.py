@@ -57,13 +57,9 @@ def cascade_plot(curve: list[Report]) -> str:
 
 
 def training_plot(training: dict[str, list]) -> str:
-    with chart("step", "training loss") as (axes, svg):
-        if loss := training.get("loss"):
-            axes.plot(*zip(*loss, strict=True), color=BLUE, linewidth=1.2, marker="." if len(loss) < 30 else "")
-        axes.yaxis.label.set_color(BLUE)
-        if validation := training.get("validation"):
-            other = axes.twinx()
-            other.plot(*zip(*validation, strict=True), "o-", color=ORANGE, markersize=4)
-            other.set_ylabel("validation", color=ORANGE)
-            other.grid(False)
+    with chart("step", "loss") as (axes, svg):
+        for key, label, color in (("loss", "training", BLUE), ("validation", "validation", ORANGE)):
+            if points := training.get(key):
+                axes.plot(*zip(*points, strict=True), color=color, label=label, marker="." if len(points) < 30 else "")
+                axes.legend()
     return svg.getvalue()
