@@ -24,7 +24,7 @@ def score(
     from colavision.errors import ColaError
     from colavision.inputs.questions import read_questions
     from colavision.outputs.submissions import write_submission
-    from colavision.reports.matching import match_predictions
+    from colavision.reports.matching import match_predictions, strays
     from colavision.reports.summary import Comparison
     from colavision.reports.terminal import print_report
 
@@ -37,6 +37,8 @@ def score(
         gc.enable()
     if unmatched and not limit:
         say(f"{len(unmatched):,} of the predictions match no question and are left out; the first is {unmatched[0]!r}.")
+    if not dataset and (stray := strays(asked, answers)):
+        say(f"{len(stray):,} of the predictions are none of the choices and count as wrong, such as {stray[0]!r:.80}.")
     if submission:
         write_submission(answers, dataset, submission)
         say(f"Wrote {submission}")

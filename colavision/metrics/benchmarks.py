@@ -47,7 +47,7 @@ class Metric:
         """Failed rows count as wrong, and so do rows of a labelled set that were too damaged to read a label from."""
         kept = [at for at, question in enumerate(questions) if rows.is_labelled(question)]
         each = np.array([0.0 if kept and question.error else np.nan for question in questions])
-        official, details = each.copy(), {}
+        official, details = each.copy(), dict[str, float]()
         if kept:
             questions, answers = [questions[at] for at in kept], [answers[at] for at in kept]
             each[kept] = official[kept] = self._rows(questions, answers)

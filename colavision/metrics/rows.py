@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from functools import lru_cache
 
 from colavision.metrics.vqa import ARTICLES, NUMBERS, vqa_accuracy
@@ -28,10 +29,10 @@ def row_score(question: Question, prediction: str | None) -> float | None:
 @lru_cache(maxsize=2**18)
 def tidy(text: str) -> str:
     """Without the differences that no reader would call wrong. Signs stay, so -5 is not 5."""
-    words = text.casefold().strip().rstrip(".!").split()
+    words = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".!").split()
     if len(words) > 1 and words[0] in ARTICLES:
         del words[0]
-    return " ".join(NUMBERS.get(word, word) for word in words) or text.strip()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(NUMBERS.get(word, word) for word in words)) or text.strip()
 
 
 def plain(question: Question, prediction: str) -> float:

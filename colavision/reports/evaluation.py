@@ -61,7 +61,7 @@ def write_evaluation(
     digests = "".join(picture.digest for question in questions for picture in question.pictures)
     report = comparison.report() | {
         "images_hash": hashlib.sha256(digests.encode()).hexdigest()[:16],
-        "seconds": round(seconds, 3),
+        "seconds": None if isinstance(results, list) else round(seconds, 3),  # a list was answered beforehand
         "usage": {
             name: {"computed": used.computed, "cached": max(used.cached, 0), "seconds": round(used.seconds, 3)}
             for name, used in usage.items()

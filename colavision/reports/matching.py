@@ -9,6 +9,7 @@ from colavision.inputs.benchmarks import benchmark_name
 from colavision.inputs.benchmarks.choosing import ENTAILMENT
 from colavision.inputs.cells import as_text
 from colavision.inputs.tables import Row
+from colavision.metrics.rows import tidy
 from colavision.outputs.submissions import read_results
 from colavision.records import Clue, Prediction, Question, Stage
 
@@ -25,11 +26,11 @@ def match_predictions(
     rows: dict[str, Row] = {}
     for place, row in enumerate(read_results(location, dataset)):
         id = questions[place].id if row["id"] is None and place < len(questions) and name == "pope" else row["id"]
-        key = f"number {place + 1}" if id is None else as_text(id)
+        key = f"number {place + 1}" if id is None else _key(id)
         if rows.setdefault(key, row) is not row:
             raise ColaError(f"{location} has two predictions with the id {key!r}. Keep one.")
     given = len(rows)
-    predictions = [_prediction(question, rows.pop(str(question.id), None), name, location) for question in questions]
+    predictions = [_prediction(question, rows.pop(_key(question.id), None), name, location) for question in questions]
     if len(rows) == given:
         raise ColaError(
             f"No id in {location} matches a question. Its ids begin {list(rows)[:3]}, and the questions' begin "
@@ -38,9 +39,21 @@ def match_predictions(
     return predictions, list(rows)
 
 
+def strays(questions: Sequence[Question], predictions: Sequence[Prediction]) -> list[str]:
+    """The answers that are none of their question's choices, such as a letter where the text belongs."""
+    pairs = ((it.prediction, question.choices) for question, it in zip(questions, predictions, strict=True))
+    return [text for text, choices in pairs if text and choices and tidy(text) not in map(tidy, choices)]
+
+
+def _key(id: Any) -> str:
+    return str(id).strip().removesuffix(".0")  # pandas writes 2.0 for 2
+
+
 def _prediction(question: Question, row: Row | None, dataset: str | None, location: str) -> Prediction:
     if row is None:
         return Prediction(question.id, error=question.error or f"{location} has no prediction for this id.")
+    if not all(map(str.islower, row)):
+        row = {name.lower(): value for name, value in row.items()} | row
     if row["prediction"] is None or row.get("error") or question.error:
         return Prediction(question.id, error=question.error or str(row.get("error") or "The prediction is empty."))
     try:
@@ -75,7 +88,8 @@ def _text(value: Any, question: Question, dataset: str | None) -> str:
 def _chance(value: Any) -> float | None:
     """Another tool's confidence may be a percentage or a word, which is no reason to lose its answer."""
     try:
-        return float(value) if value is not None and 0 <= float(value) <= 1 else None
+        chance = float(value.replace(",", ".") if isinstance(value, str) else value)
+        return chance if 0 <= chance <= 1 else None
     except (TypeError, ValueError):
         return None
 

@@ -12,7 +12,7 @@ import numpy as np
 from colavision.metrics import confidence
 from colavision.metrics.benchmarks import Answer, Scores, metric_for
 from colavision.metrics.intervals import FEWEST_IMAGES, Estimate, image_groups, interval, paired_interval
-from colavision.records import ENSEMBLES, Prediction, Question
+from colavision.records import ENSEMBLES, Prediction, Question, Stage
 
 FORMAT_VERSION = 1
 CEILING = "any expert right"
@@ -113,9 +113,11 @@ class Comparison:
         depth = max((len(it.stages) for it in self.predictions), default=0)
         if depth < 2 or not self.is_scored:
             return None
-        failed = (None, math.nan, 0.0)
+        failed = Stage("", math.nan, 0.0)  # `_score` counts it as wrong
         stages = [[*it.stages, *it.stages[-1:] * depth][:depth] or [failed] * depth for it in self.predictions]
-        scores = np.stack([self._score([Answer(row[at][0]) for row in stages]).rows for at in range(depth)], axis=1)
+        scores = np.stack(
+            [self._score([Answer(row[at].prediction) for row in stages]).rows for at in range(depth)], axis=1
+        )
         scored = ~np.isnan(self.final.rows)
         sure, seconds = (np.array([[stage[field] for stage in row] for row in stages], dtype=float) for field in (1, 2))
         sure[np.arange(depth) >= np.array([len(it.stages) for it in self.predictions])[:, None] - 1] = math.nan
@@ -144,8 +146,8 @@ def _baseline(prediction: Prediction, name: str) -> Answer:
     if name in ENSEMBLES and name not in prediction.baselines:
         return Answer(next(iter(prediction.baselines.values()), None))
     expert = name.removesuffix(_SCORED)
-    clue = prediction.clues.get(expert) if expert != name else None
-    return Answer(prediction.baselines.get(name, prediction.baselines.get(expert)), clue and clue.probabilities)
+    chances = prediction.clues[expert].probabilities if expert != name and expert in prediction.clues else None
+    return Answer(prediction.baselines.get(name, prediction.baselines.get(expert)), chances)
 
 
 def _percent(fraction: float) -> float | None:

@@ -63,6 +63,15 @@ def test_missing_and_failed_rows_are_wrong_and_shown(run, save, questions):
     assert "match no question" in report["stderr"]
 
 
+def test_predictions_as_a_spreadsheet_saves_them(run, save):
+    rows = [{"image": "a.jpg", "question": "Q", "answer": answer} for answer in ("café", "2", "x")]
+    rows[2]["choices"] = ["x", "y"]
+    table = "Run 3\n\nID;Prediction;Confidence\n1.0;cafe\u0301;0,9\n2.0;2.0;0,8\n3.0;B;0,1\n"
+    report = run(save("q.json", rows), save("p.csv", table))
+    assert (report["score"], report["confidence"]["surest_half"]) == (66.67, 100)
+    assert "none of the choices" in report["stderr"]
+
+
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
 def test_every_output_format_scores_alike(run, questions, tmp_path, suffix):
     answers = ["=cat", "=cat", "=cat", "dog"]

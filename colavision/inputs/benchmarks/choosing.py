@@ -1,6 +1,7 @@
 """Benchmarks whose answer about one image is one of a few choices."""
 
 import base64
+import io
 import json
 import posixpath
 from collections.abc import Iterator
@@ -106,16 +107,19 @@ def mme_rows(location: str) -> Iterator[tuple[str, Row | str]]:
         files = [storage.absolute(name, files[0]) for name in list_files(location, (".txt",))]
     for file in files:
         stem, folder = posixpath.splitext(file_name(file))[0], storage.parent(file)
-        for number, line in enumerate(read_text(file).split("\n"), 1):
-            cells, task = line.rstrip("\r").split("\t", 3), stem
-            if len(cells) == 2:
+        for number, line in enumerate(io.StringIO(read_text(file), newline=None), 1):
+            cells, task = line.rstrip().split("\t", 3), stem
+            if len(cells) == 2 and cells[1].lower() in YES_NO:
                 cells, task = [f"{stem}.jpg", *cells], file_name(folder.removesuffix("/questions_answers_YN"))
             if len(cells) > 2:
                 row = dict(zip(("image", "question", "answer"), map(str.strip, cells), strict=False))
                 id = f"{task}/{posixpath.splitext(row['image'])[0]}/{row['answer'].lower()}"  # one yes and one no each
                 yield f"{number} of {stem}", row | {"id": id, "task": task, "prediction": next(iter(cells[3:]), None)}
             elif line.strip() and stem.lower() != "readme":
-                yield f"{number} of {stem}", f"Found {line!r:.80}, not an image, question and answer between tabs."
+                yield (
+                    f"{number} of {stem}",
+                    f"Found {line.strip()!r:.80}, not an image, question and answer between tabs.",
+                )
 
 
 def mmbench(source: Source) -> Iterator[Question]:

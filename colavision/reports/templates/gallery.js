@@ -45,8 +45,8 @@ function addCard(index) {
     ["Because", rationale], ["Error", error],
   ]);
   addList(card, clues.map(([name, caption, said, fault, pick]) => {
-    const parts = [caption && `“${caption}”`, said && `answers ${said}`, pick && `picks ${pick}`, fault];
-    return [name, parts.filter(Boolean).join(" · ")];
+    const parts = [caption && `“${caption}”`, said && `answers: ${said}`, pick && `picks: ${pick}`, fault];
+    return [name, parts.filter(Boolean).join("\n")];
   }));
 }
 
