@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import ray
 import ray.data
 import ray.train
@@ -20,7 +21,7 @@ from actors import cluster
 from colavision import storage
 from colavision.config.training import ADJUSTABLE, TrainSettings
 from colavision.errors import ColaError, SetupError
-from colavision.training.batches import open_parquet
+from colavision.training.batches import open_parquet, parquet_tables
 from colavision.training.folder import History, RunFolder
 from colavision.training.recipe import Recipe, Row
 
@@ -115,7 +116,7 @@ def run_identity(recipe: Recipe, settings: TrainSettings) -> dict[str, Any]:
     return recipe.identity | {f"train.{key}": value for key, value in fixed.items()}
 
 
-def lay_out(settings: TrainSettings, capacity: "cluster.Capacity", cpus: float | None = None) -> Layout:
+def lay_out(settings: TrainSettings, capacity: cluster.Capacity, cpus: float | None = None) -> Layout:
     """One worker for each GPU or, with none, one worker that has the largest node's CPUs."""
     gpu = settings.device == "gpu" or (settings.device == "auto" and capacity.gpus >= 1)
     workers = settings.workers or (max(1, min(int(capacity.gpus), settings.batch_size or 16)) if gpu else 1)
@@ -170,14 +171,17 @@ def _work(
 
 
 def _dataset(location: str) -> ray.data.Dataset:
-    store, _ = storage.filesystem(location)
-    files = sorted(open_parquet(location).files)
-    dataset = ray.data.read_parquet(
-        files, filesystem=store if storage.is_uri(location) else None, num_cpus=_READER_CPUS / 2
-    )
-    dataset.context.enable_progress_bars = False
-    dataset.context.execution_no_progress_timeout_s = -1  # one window of rows can take hours to train on
-    return dataset
+    """Not `read_parquet`, whose listing step waits for a whole CPU, and so for ever beside the workers."""
+
+    def read(_: object) -> Iterator[pa.Table]:
+        yield from parquet_tables(location)
+
+    dataset = ray.data.from_arrow(pa.table({"location": [location]}))
+    context = dataset.context
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.target_max_block_size = 2**23
+    context.execution_no_progress_timeout_s = -1  # one window of rows can take hours to train on
+    return dataset.map_batches(read, batch_size=None, num_cpus=_READER_CPUS / 2)
 
 
 def _checksum(*locations: str | None) -> str:
@@ -194,8 +198,7 @@ def _checksum(*locations: str | None) -> str:
 @contextmanager
 def _relayed(say: Callable[[str], None]) -> Iterator[Queue]:
     """A queue whose messages the driver says, since workers' own output stays in Ray's logs."""
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    messages = Queue(actor_options={"num_cpus": 0, "label_selector": here})
+    messages = Queue(actor_options=cluster.on_node())
 
     def relay() -> None:
         for message in iter(messages.get, None):

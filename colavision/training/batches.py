@@ -11,6 +11,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import pyarrow.dataset
+import pyarrow.parquet
 
 from colavision import storage
 from colavision.errors import ColaError
@@ -34,9 +35,18 @@ def open_parquet(location: str) -> Any:
         raise ColaError(f"{location} is missing or is not Parquet data: {error}") from error
 
 
+def parquet_tables(location: str) -> Iterator[pyarrow.Table]:
+    """A few rows at a time, in constant memory and always in the same order."""
+    store, _ = storage.filesystem(location)
+    for path in sorted(open_parquet(location).files):
+        with store.open(path, "rb") as file:
+            for batch in pyarrow.parquet.ParquetFile(file, pre_buffer=False).iter_batches(256):
+                yield pyarrow.Table.from_batches([batch])
+
+
 def parquet_rows(location: str) -> Iterator[dict[str, Any]]:
-    for batch in open_parquet(location).to_batches(batch_size=256, batch_readahead=1, fragment_readahead=1):
-        yield from batch.to_pylist()
+    for table in parquet_tables(location):
+        yield from table.to_pylist()
 
 
 def chunks(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:

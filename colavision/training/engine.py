@@ -13,6 +13,8 @@ from transformers.activations import NewGELUActivation
 
 from colavision.config.training import TrainSettings
 from colavision.errors import SetupError
+from colavision.models.attention import use_quickest_attention
+from colavision.models.packing import _keep_freed_memory
 from colavision.training.plan import Plan
 from colavision.training.recipe import Recipe
 
@@ -27,7 +29,7 @@ class Engine:
     ) -> None:
         self._deepspeed = _import_deepspeed(device)
         self._device, self._dtype = device, torch.bfloat16 if plan.precision == "bf16" else torch.float32
-        _prepare(model, settings)
+        _prepare(model, settings, device)
         self._trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         weights = list(self._trained.values())
         common = {"lr": plan.learning_rate, "weight_decay": settings.weight_decay}
@@ -38,6 +40,8 @@ class Engine:
             optimizer = torch.optim.AdamW(weights, fused=True, **common)
         config = deepspeed_config(settings, plan, pin_memory=device.type == "cuda")
         self._engine, *_ = self._deepspeed.initialize(model=_Loss(recipe, model), optimizer=optimizer, config=config)
+        if plan.zero_stage == 0 and dist.get_world_size() == 1:  # it would copy every gradient, to average it with none
+            self._engine.enable_backward_allreduce = False
 
     def loss(self, batch: dict[str, Any], training: bool) -> Tensor:
         """The sum of the rows' losses."""
@@ -48,10 +52,12 @@ class Engine:
     def backward(self, loss: Tensor) -> None:
         self._engine.backward(loss * dist.get_world_size())  # DeepSpeed averages over workers, and we want the sum
 
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float) -> bool:
+        """False if DeepSpeed skipped the step because a gradient was not finite."""
         for group in self._engine.optimizer.param_groups:
             group["lr"] = learning_rate
         self._engine.step()
+        return self._engine.was_step_applied()
 
     def save(self, folder: Path) -> None:
         """This worker's part of a checkpoint. `load` needs all the parts in one folder."""
@@ -114,7 +120,10 @@ class _Loss(nn.Module):
         return {name: state[name] for name, weight in self.named_parameters() if weight.requires_grad}
 
 
-def _prepare(model: nn.Module, settings: TrainSettings) -> None:
+def _prepare(model: nn.Module, settings: TrainSettings, device: torch.device) -> None:
+    if device.type == "cpu":
+        use_quickest_attention(model)
+        _keep_freed_memory()
     for module in list(model.modules()):
         for name, child in module.named_children():
             if isinstance(child, NewGELUActivation):  # the same function in one kernel instead of eight
@@ -124,8 +133,8 @@ def _prepare(model: nn.Module, settings: TrainSettings) -> None:
                 if isinstance(value, float) and ("dropout" in name or isinstance(module, nn.Dropout)):
                     setattr(module, name, 0.0)
         checkpointable = isinstance(module, PreTrainedModel) and module.supports_gradient_checkpointing
-        if settings.gradient_checkpointing and checkpointable and not module.is_gradient_checkpointing:
-            module.gradient_checkpointing_enable({"use_reentrant": False})
+        if settings.gradient_checkpointing and checkpointable and not module.is_activation_checkpointing:
+            module.activation_checkpointing_enable()
 
 
 def _import_deepspeed(device: torch.device) -> Any:

@@ -11,6 +11,7 @@ from colavision import storage
 from colavision.errors import ColaError
 
 FORMAT = 1
+PROGRESS = "progress.json"  # in each checkpoint
 _LOADABLE = ("config.json", "adapter_config.json")  # no loader accepts a folder without one, so they arrive last
 
 
@@ -47,7 +48,7 @@ class RunFolder:
         claim = self._read(self._claim)
         if claim is None and store.exists(path) and (store.isfile(path) or store.find(path)):
             raise ColaError(f"{self.location} already holds other files. Choose a new or empty folder for --out.")
-        if claim is None or not (self.finished() or store.glob(f"{path}/training/checkpoints/checkpoint_*/*")):
+        if claim is None or not (self.finished() or self._has_checkpoint()):
             self.discard_checkpoints()
             self._write(self._claim, {"identity": identity})
             return
@@ -69,10 +70,10 @@ class RunFolder:
         self._write(self._history, {"history": asdict(history)})
 
     def discard_checkpoints(self) -> None:
-        for location in (self.checkpoints, self.best):
-            store, path = storage.filesystem(location)
-            store.invalidate_cache()
-            if store.exists(path):
+        store, work = storage.filesystem(self.work)
+        store.invalidate_cache()
+        for path in store.ls(work, detail=False) if store.isdir(work) else []:
+            if path.endswith(("/checkpoints", "/best.pt", ".partial")):
                 store.rm(path, recursive=True)
 
     def write_tensorboard(self, history: History) -> None:
@@ -85,6 +86,10 @@ class RunFolder:
                     for step, value in curve:
                         writer.add_scalar(tag, value, step)
             _upload(next(Path(scratch).iterdir()), f"{self.work}/tensorboard/events.out.tfevents.0.colavision")
+
+    def _has_checkpoint(self) -> bool:
+        store, path = storage.filesystem(self.checkpoints)
+        return any(file.endswith(f"/{PROGRESS}") for file in store.find(path))
 
     def _read(self, location: str) -> dict[str, Any] | None:
         store, path = storage.filesystem(location)

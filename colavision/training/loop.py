@@ -18,7 +18,7 @@ from colavision.errors import ColaError
 from colavision.models.loading import pick_dtype
 from colavision.training.batches import chunks, parquet_rows, share_out, step_rows
 from colavision.training.engine import Engine
-from colavision.training.folder import History, RunFolder
+from colavision.training.folder import PROGRESS, History, RunFolder
 from colavision.training.plan import Plan, learning_rate, make_plan
 from colavision.training.recipe import Recipe, Row
 from colavision.training.workers import Worker, gather, together
@@ -50,7 +50,7 @@ class _Loop:
         self.history = History()
         self.recent: list[float] = []  # the losses since the last point of the curve
         if worker.resume:
-            saved = json.loads((worker.resume / "progress.json").read_bytes())
+            saved = json.loads((worker.resume / PROGRESS).read_bytes())
             self.history, self.recent = History(**saved["history"]), saved["recent"]
         self.dtype = pick_dtype(self.history.plan.get("precision", settings.precision), worker.device)
         with together():
@@ -122,7 +122,8 @@ class _Loop:
         # Seeded by the step, so that dropout after a restart is what it would have been.
         torch.manual_seed(hash((self.settings.seed, history.step, self.rank)))
         loss = self._mean_loss([rows], training=True)
-        self.engine.step(learning_rate(self.settings, self.plan, history.step))
+        if not self.engine.step(learning_rate(self.settings, self.plan, history.step)):
+            raise self._diverged("A gradient is not finite")
         history.step += 1
         history.examples += len(rows)
         history.seconds += time.perf_counter() - start
@@ -190,7 +191,7 @@ class _Loop:
             self.engine.save(Path(scratch))
             if self.rank == 0:
                 progress = {"history": asdict(self.history), "recent": self.recent}
-                (Path(scratch) / "progress.json").write_text(json.dumps(progress))
+                (Path(scratch) / PROGRESS).write_text(json.dumps(progress))
             self.worker.keep(Path(scratch), self.history.step)
         now = time.monotonic()
         self.checkpoint_due = now + max(_CHECKPOINT_SECONDS, (now - start) / _SAVING_SHARE)
