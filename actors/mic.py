@@ -1,5 +1,6 @@
 """MIC examples written out on Ray Data, where reading and decoding every image is the work."""
 
+import logging
 import pickle
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -19,6 +20,7 @@ _BLOCK_ROWS = 512
 def build_examples(draws: Iterable[Draw]) -> Iterator[list[Example | str]]:
     """For each draw, in order, its example or why there is none."""
     cluster.connect()
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     stream, blocks = iter(draws), []
     while block := list(islice(stream, _BLOCK_ROWS)):
         blocks.append(ray.put(_packed(block)))

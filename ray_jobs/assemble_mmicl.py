@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from colavision.errors import ColaError
-from ray_jobs.options import run, say
+from ray_jobs.options import lasting, run, say
 
 
 def assemble_mmicl(
@@ -22,6 +22,7 @@ def assemble_mmicl(
     """Join a vision encoder and a language model with a new Q-Former, ready for train-mmicl."""
     if ":/" in str(out)[2:]:  # a URI
         raise ColaError("--out must be a folder on this machine. Copy it to the store afterwards.")
+    out = Path(lasting(str(out))).expanduser()
     # Tuned folders name their base model, and would silently go wrong if it were replaced.
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise ColaError(f"{out} already exists. Choose another --out, or remove it.")

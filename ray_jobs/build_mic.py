@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from colavision.errors import ColaError
-from ray_jobs.options import Dataset, Images, Limit, run, say
+from ray_jobs.options import Dataset, Images, Limit, lasting, run, say
 
 if TYPE_CHECKING:
     from colavision.mmicl.sources import Source
@@ -40,6 +40,7 @@ def build_mic(
     listed = _listed(sources, {"dataset": dataset, "images": images, "task": task, "limit": limit})
     if storage.absolute(out) in {storage.absolute(source.path) for source in listed}:
         raise ColaError(f"{out} is one of the sources. Choose another --out.")
+    out = lasting(out)
     faults: list[str] = []
     pools = []
     for source in listed:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from colavision.errors import ColaError
-from ray_jobs.options import ConfigName, Overrides, configure, run, say
+from ray_jobs.options import ConfigName, Overrides, configure, lasting, run, say
 
 if TYPE_CHECKING:
     from colavision.config import Config
@@ -32,7 +32,7 @@ def train_mmicl(
     settings = configure(config or "mmicl", overrides, None)
     for file in data:
         check_format(file)
-    name = _starting_model(model, settings)
+    name, out = _starting_model(model, settings), lasting(out)
 
     from actors import cluster
     from actors.training import fit, run_identity
@@ -72,11 +72,12 @@ def _starting_model(model: str | None, settings: "Config") -> str:
     from colavision.config import ModelSpec
     from colavision.models import hub
 
-    if model:
-        spec = ModelSpec(kind="mmicl", model=storage.absolute(model) if Path(model).expanduser().is_dir() else model)
-    elif not (spec := next((spec for spec in settings.experts.values() if spec.kind == "mmicl"), None)):
+    model = model or next((spec.model for spec in settings.experts.values() if spec.kind == "mmicl"), None)
+    if not model:
         raise ColaError(f"The config {settings.name} has no expert of kind mmicl. Give --model NAME_OR_DIR.")
-    return hub.pin(spec).model
+    if Path(model).expanduser().is_dir() or model.startswith((".", "~", "/")):
+        hub.version(model := storage.absolute(model))  # refuses a missing folder
+    return hub.pin(ModelSpec(kind="mmicl", model=model)).model
 
 
 if __name__ == "__main__":

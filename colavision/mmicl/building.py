@@ -24,9 +24,13 @@ class Builder:
     def __call__(self, draw: Draw) -> Example | str:
         """The example, or why there is none."""
         try:
-            return self._build(draw)._replace(source=draw.source.name, id=str(draw.item.id))
+            example = self._build(draw)._replace(source=draw.source.path, id=str(draw.item.id))
+            "".join([example.target, *(part.text for part in example.passages)]).encode()
+            return example
         except SetupError:
             raise
+        except UnicodeEncodeError:  # JSON can spell half an emoji, which Parquet cannot hold
+            return f"{draw.source.path}, id {draw.item.id}: The text holds half of a Unicode character. Remove it."
         except ColaError as error:
             return f"{draw.source.path}, id {draw.item.id}: {error}"
 
@@ -51,7 +55,8 @@ class Builder:
 
     def _exemplars(self, draw: Draw, query: Query, template: str) -> tuple[tuple[Query, str], ...]:
         """Images are told apart by content, since a copy under another name would give the answer away too."""
-        shown, shots = _digests(query.pictures), []
+        shown = _digests(query.pictures)
+        shots: list[tuple[Query, str]] = []
         for candidate in draw.candidates:
             if isinstance(candidate, Question) and len(shots) < draw.shots:
                 with suppress(ColaError):  # it is reported when it is drawn itself
@@ -63,7 +68,8 @@ class Builder:
         return tuple(shots)
 
     def _dialogue(self, question: Question, template: str) -> Example:
-        (opening, reply), *rest = [*question.extra[HISTORY], (question.text, "")]
+        pairs: list[tuple[str, str]] = [*question.extra[HISTORY], (question.text, "")]
+        (opening, reply), *rest = pairs
         turns = [turn(fill(template, opening, len(question.pictures)), reply), *(turn(*pair) for pair in rest)]
         return Example((passage("\n".join(turns), self._checked(question.pictures)),), question.target or "")
 

@@ -43,7 +43,7 @@ def pictures_cell(pictures: Iterable[Picture]) -> list[dict[str, Any]]:
 
 
 def cell_pictures(cell: list[dict[str, Any]]) -> tuple[Picture, ...]:
-    return tuple(Picture(**item | {"box": item["box"] and tuple(item["box"])}) for item in cell)
+    return tuple(Picture(**item)._replace(box=item["box"] and tuple(item["box"])) for item in cell)
 
 
 def write_examples(batches: Iterable[list[Example]], location: str) -> None:

@@ -45,7 +45,7 @@ def passages(query: Query) -> tuple[Passage, ...]:
     written, first = [], 0
     for asked, answer in (*query.shots, (query, "")):
         count = len(asked.pictures)
-        dialogue = turn(with_options(asked.text, asked.choices), refer(answer, count, first))
+        dialogue = turn(with_options(asked.text, asked.choices), refer(answer, count))
         written.append(passage(dialogue, asked.pictures, first))
         first += count
     return tuple(written)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
@@ -31,11 +30,7 @@ class Source(Settings):
     dataset: str | None = None  # a benchmark's name, `llava` or `mic`
     images: str | None = None
     task: Task | None = None  # None is guessed from the dataset and the row
-    limit: int | None = Field(None, ge=1)
-
-    @property
-    def name(self) -> str:
-        return PurePosixPath(self.path).name
+    limit: int | None = Field(default=None, ge=1)
 
     def task_of(self, question: Question) -> Task:
         return self.task or guess_task(self.dataset, question)
@@ -71,20 +66,19 @@ def read_items(source: Source, skip: Callable[[str], None]) -> list[Item]:
 
 
 def _question_items(source: Source, skip: Callable[[str], None]) -> Iterator[Item]:
-    captioning = source.task in ("caption", "video-caption")
-    text = {"caption": CAPTION_REQUEST, "video-caption": "Describe the video."}.get(source.task or "")
+    text = CAPTION_REQUEST if source.task in ("caption", "video-caption") else None
     options: dict[str, Any] = {"dataset": source.dataset, "images": source.images, "limit": source.limit}
     for question in read_questions(source.path, question=text, **options):
         if question.error or not question.target:
             skip(question.error or f"{source.path}, id {question.id}: There is no `answer` or `answers` to learn.")
-        elif question.answers and (captioning or source.task_of(question).endswith("caption")):
+        elif question.answers and source.task_of(question).endswith("caption"):
             yield from (replace(question, answer=caption, answers=()) for caption in question.answers)
         else:
             yield question
 
 
 def _own_items(
-    source: Source, convert: Callable[[Row, str, str], list[Any]], skip: Callable[[str], None]
+    source: Source, convert: Callable[[Row, str, str], list[Item]], skip: Callable[[str], None]
 ) -> Iterator[Item]:
     folder = storage.absolute(source.images) if source.images else storage.parent(source.path)
     for number, row in islice(read_rows_or_faults(source.path), source.limit):
@@ -96,7 +90,7 @@ def _own_items(
             skip(f"{source.path}, row {number}: {error}")
 
 
-def _dialogue_items(row: Row, id: str, folder: str) -> list[Question]:
+def _dialogue_items(row: Row, id: str, folder: str) -> list[Item]:
     try:
         speakers, texts = zip(
             *((turn["from"], turn["value"].replace("<image>", "").strip()) for turn in row["conversations"]),
@@ -115,7 +109,7 @@ def _dialogue_items(row: Row, id: str, folder: str) -> list[Question]:
     ]
 
 
-def _authors_items(row: Row, id: str, folder: str) -> list[Example]:
+def _authors_items(row: Row, id: str, folder: str) -> list[Item]:
     text, target = row.get("input_text"), row.get("output_text")
     pictures = as_pictures(row.get("input_image"), folder)
     if not (isinstance(text, str) and isinstance(target, str) and target.strip() and pictures):

@@ -20,7 +20,7 @@ Task = Literal[
 TEMPLATES: dict[Task, tuple[str, ...]] = {
     "caption": (
         "{question}",
-        "Describe the image in one sentence.",
+        "Put {images} into words.",
         "Write a caption for {images}.",
         "What does {images} show?",
         "Say in one sentence what is in {images}.",

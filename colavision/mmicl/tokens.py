@@ -12,7 +12,7 @@ from colavision.records import Picture
 IMAGE_TOKENS = 20
 PROMPT_TOKENS = 2048
 
-_MARK = re.compile(rf"({PICTURE}|<image\d+>)")
+_MARK = re.compile(rf"({PICTURE}|<image\d{{1,9}}>)")
 # What processors and the authors' code append to a tokenizer. Counting them would shift every id.
 _APPENDED = re.compile(r"图|<visual_embedding>|<video>|<image\d*>")
 
@@ -60,7 +60,7 @@ class Tokens:
         for passage in passages:
             if (marks := passage.text.count(PICTURE)) != len(passage.pictures):
                 raise ColaError(f"The prompt has places for {marks} images, but {len(passage.pictures)} are given.")
-        text = re.sub(r"<image(\d+)>", self._spelled, "\n\n".join(passage.text for passage in passages))
+        text = re.sub(r"<image(\d{1,9})>", self._spelled, "\n\n".join(passage.text for passage in passages))
         ids: list[int] = []
         for index, piece in enumerate(_MARK.split(text)):
             if index % 2 == 0:

@@ -8,6 +8,7 @@ from colavision.records import Picture
 
 # `<image2>` refers to a picture, and `{image2}` also shows it at that place.
 REFERENCE = re.compile(r"<image ?(\d{1,9})>|\{image ?(\d{1,9})\}", re.IGNORECASE)
+_WORDS = re.compile(r"(?<![<{])\b(image )(\d{1,9})\b", re.IGNORECASE)
 
 Token = Callable[[int], str]  # a model's own token for image N
 
@@ -55,4 +56,8 @@ def refer(text: str, count: int, first: int = 0, token: Token | None = None) -> 
             raise ColaError(f"The text refers to {match[0]}, but {cause}. Add the image or change the reference.")
         return token(first + number) if token else f"image {first + number}"
 
-    return REFERENCE.sub(reference, text)
+    def renumbered(match: re.Match[str]) -> str:
+        return f"{match[1]}{first + int(match[2])}" if int(match[2]) < count else match[0]
+
+    # The plain words "image 1" would otherwise point at an exemplar's picture.
+    return REFERENCE.sub(reference, _WORDS.sub(renumbered, text) if first else text)

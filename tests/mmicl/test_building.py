@@ -166,5 +166,6 @@ def test_the_job_is_seeded_equals_the_library_and_loses_only_bad_rows(local_ray,
     said = capsys.readouterr().err
     assert exit.value.exit_code == 1
     assert all(
-        part in said for part in ("480 from a.jsonl, 140 from b.jsonl", "id 49: ", "cut.png", "id 50: There is no")
+        part in said
+        for part in (f"480 from {paths[0]}, 140 from {paths[1]}", "id 49: ", "cut.png", "id 50: There is no")
     )

@@ -1,5 +1,6 @@
 import pytest
 
+from colavision.api import Cola
 from colavision.config import ModelSpec, load_config
 from colavision.models.runner import Runner
 from colavision.records import Call, Picture, Query
@@ -74,6 +75,24 @@ def test_a_bad_row_fails_alone(load, photos):
     errors = [reply.error for reply in load()([Call("MMICL", "answer", query) for query in queries])]
     assert "the only image is <image0>" in errors[0]
     assert errors[1:] == [None, "/no.png does not exist."]
+
+
+def test_alone_with_exemplars_and_as_a_cola_expert(models, photos, write):
+    spec = {"kind": "mmicl", "model": models["assembled"], "answer_tokens": 2, "caption_tokens": 2}
+    experts = {"experts": {"BLIP": None, "SmolVLM": None, "MMICL": spec}}
+    solved = write("solved.jsonl", [{"image": photo.location, "question": "?", "answer": "a"} for photo in photos])
+    asked = ([photo.location for photo in photos[:2]], "Which is redder?", ["<image0>", "<image1>"])
+
+    zero, few = (
+        Cola("tiny", settings=experts | {"method": "direct", "shots": shots, "exemplars": solved}).ask(*asked)
+        for shots in (0, 4)
+    )
+    clue = Cola("tiny", settings=experts).ask(*asked[:2]).clues["MMICL"]
+
+    assert list(few.probabilities) == asked[2]
+    assert few.probabilities != zero.probabilities
+    assert clue.caption.startswith("Image 0: ")
+    assert clue.answer == zero.clues["MMICL"].answer
 
 
 def test_the_papers_recipe_is_a_preset():

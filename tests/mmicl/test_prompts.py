@@ -23,6 +23,12 @@ def test_declarations_come_first_and_references_are_offset():
     ]
 
 
+def test_references_in_words_are_offset_too_and_only_once():
+    assert declare("Image 1, <image0> or image 7?", [A, B], first=1)[-1] == ".\nImage 2, image 1 or image 7?"
+    shots = ((Query("", (A,)), "a"), (Query("Which?", (A, B, C)), "<image0>"))
+    assert passages(Query("", (A,), shots=shots))[1].text.endswith("Assistant: image 1")
+
+
 def test_braces_place_a_picture_once():
     assert declare("Why is {image1} near {image1}?", [A, B]) == [
         "Image 0 is ",
