@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -27,6 +28,7 @@ from colavision.training.recipe import Recipe, Row
 
 _READER_CPUS = 0.05  # left free beside each worker, or Ray Data would never be scheduled
 _CPUS_PER_GPU = 4
+_EXAMPLES_PER_NEW_GPU = 10_000
 
 
 class Layout(NamedTuple):
@@ -68,7 +70,7 @@ def fit(
     cluster.require_shared(run.location, "The output folder")
     for location in filter(None, (data, validation)):
         cluster.require_shared(location, "The training data")
-    layout = lay_out(settings, cluster.capacity(), cpus)
+    layout = lay_out(settings, cluster.capacity(), examples, cpus)
     fixed = {"train.workers": layout.workers, "the examples' checksum": _checksum(data, validation)}
     run.claim(run_identity(recipe, settings) | fixed)
 
@@ -84,7 +86,10 @@ def fit(
                 datasets={"train": _dataset(data)},
                 dataset_config=ray.train.DataConfig([], ray.data.ExecutionOptions(preserve_order=True)),
                 scaling_config=ray.train.ScalingConfig(
-                    num_workers=layout.workers, use_gpu=layout.gpu, resources_per_worker={"CPU": layout.cpus}
+                    num_workers=layout.workers,
+                    use_gpu=layout.gpu,
+                    resources_per_worker={"CPU": layout.cpus},
+                    label_selector=settings.node_labels or None,
                 ),
                 run_config=ray.train.RunConfig(
                     name=run.checkpoints.rpartition("/")[2],
@@ -95,15 +100,7 @@ def fit(
                     callbacks=list(callbacks),
                 ),
             )
-            try:
-                refusal = trainer.fit().return_value
-            except ray.train.TrainingFailedError as error:
-                raise SetupError(
-                    f"Training stopped: {str(error).strip().splitlines()[-1]}\nRun the same command to resume. If "
-                    "memory ran out, add --set train.micro_batch_size=1 --set train.gradient_checkpointing=true."
-                ) from error
-        if refusal:
-            raise refusal
+            _run(trainer)
     if not (history := run.finished()):
         raise SetupError("Training was interrupted. Run the same command to resume.")
     run.discard_checkpoints()
@@ -116,10 +113,13 @@ def run_identity(recipe: Recipe, settings: TrainSettings) -> dict[str, Any]:
     return recipe.identity | {f"train.{key}": value for key, value in fixed.items()}
 
 
-def lay_out(settings: TrainSettings, capacity: cluster.Capacity, cpus: float | None = None) -> Layout:
+def lay_out(settings: TrainSettings, capacity: cluster.Capacity, examples: int, cpus: float | None = None) -> Layout:
     """One worker for each GPU or, with none, one worker that has the largest node's CPUs."""
     gpu = settings.device == "gpu" or (settings.device == "auto" and capacity.gpus >= 1)
-    workers = settings.workers or (max(1, min(int(capacity.gpus), settings.batch_size or 16)) if gpu else 1)
+    useful = settings.batch_size or 16
+    if capacity.autoscaling and settings.zero_stage != 3:  # a short run is not worth starting many nodes for
+        useful = min(useful, examples // _EXAMPLES_PER_NEW_GPU)
+    workers = settings.workers or (max(1, min(int(capacity.gpus), useful)) if gpu else 1)
     if gpu and workers > capacity.gpus and not capacity.autoscaling:
         raise ColaError(
             f"Training needs {workers} GPU(s), but the cluster has {capacity.gpus:g}. "
@@ -134,6 +134,24 @@ def lay_out(settings: TrainSettings, capacity: cluster.Capacity, cpus: float | N
     if cpus is not None:
         share = min(share, cpus / workers)
     return Layout(workers, gpu, max(round(share - _READER_CPUS, 2), 0.01))
+
+
+def _run(trainer: TorchTrainer) -> None:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        refusal = trainer.fit().return_value
+    except SystemExit:  # Ray Train answers Ctrl-C by exiting with status 0
+        raise KeyboardInterrupt from None
+    except ray.train.TrainingFailedError as error:
+        raise SetupError(
+            f"Training stopped: {str(error).strip().splitlines()[-1]}\nRun the same command to resume. If "
+            "memory ran out, add --set train.micro_batch_size=1 --set train.gradient_checkpointing=true."
+        ) from error
+    finally:
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)
+    if refusal:
+        raise refusal
 
 
 def _work(

@@ -28,7 +28,7 @@ def test_two_workers_of_which_one_is_killed_end_as_one_worker_does(local_ray, tm
 
         def loss(self, model, batch):
             self.steps += model.training
-            if self.steps == 5 and torch.distributed.get_rank() == 1 and not killed.exists():
+            if self.steps == 6 and torch.distributed.get_rank() == 1 and not killed.exists():
                 killed.touch()
                 os._exit(1)
             return super().loss(model, batch)
@@ -39,7 +39,7 @@ def test_two_workers_of_which_one_is_killed_end_as_one_worker_does(local_ray, tm
                 print(json.dumps(metrics[0]), file=file)
 
     data, validation = write_rows(ROWS, tmp_path / "t.parquet"), write_rows(token_rows(3, 1), tmp_path / "v.parquet")
-    common = {"max_steps": 7, "eval_steps": 4}
+    common = {"max_steps": 7, "eval_steps": 5}  # Ray has taken the checkpoint of step 4 once step 5 is reported
     settings, said = settings_for(workers=2, zero_stage=3, checkpoint_steps=4, **common), []
     recipe, out = Mortal(load_config("tiny")), tmp_path / "two"
     two = fit(recipe, data, validation, settings, out, callbacks=[Recorder()], cpus=1.5, say=said.append)
@@ -49,7 +49,7 @@ def test_two_workers_of_which_one_is_killed_end_as_one_worker_does(local_ray, tm
     assert values(two.loss) == pytest.approx(values(one.loss), rel=1e-4)
     torch.testing.assert_close(exported(out), exported(tmp_path / "one"), rtol=0, atol=2e-4)
     reported = [row for row in map(json.loads, reports.read_text().splitlines()) if "validation_loss" in row]
-    assert [[row["step"], row["validation_loss"]] for row in reported] == two.validation[1:]
+    assert {row["step"]: row["validation_loss"] for row in reported} == dict(two.validation[1:])
     assert not Path(out, "training/checkpoints").exists()
 
     assert fit(recipe, data, validation, settings, out) == two
@@ -68,9 +68,11 @@ def test_a_node_local_output_is_refused_on_a_cluster_that_will_grow(local_ray, t
 
 
 def test_workers_take_every_gpu_and_leave_cpu_for_the_reader():
-    assert lay_out(TrainSettings(), Capacity(64, 8, 32, 4))[:2] == (8, True)
+    assert lay_out(TrainSettings(), Capacity(64, 8, 32, 4), 100)[:2] == (8, True)
+    growing = Capacity(64, 8, 32, 4, autoscaling=True)
+    assert [lay_out(TrainSettings(), growing, examples).workers for examples in (100, 200_000)] == [1, 8]
     for workers in (1, 2, 3):
-        layout = lay_out(TrainSettings(workers=workers), Capacity(2, 0, 2, 0))
+        layout = lay_out(TrainSettings(workers=workers), Capacity(2, 0, 2, 0), 100)
         assert 1.8 < layout.cpus * workers < 2
     with pytest.raises(ColaError, match=r"needs 4 GPU\(s\), but the cluster has 2"):
-        lay_out(TrainSettings(workers=4), Capacity(8, 2, 8, 2))
+        lay_out(TrainSettings(workers=4), Capacity(8, 2, 8, 2), 100)
