@@ -67,7 +67,8 @@ def evaluate_export(out: str, questions: Sequence[Question], history: History, c
     config = load_config(coordinator=out)
     panel = Panel(config)
     session = ray_session(panel.models, cache)
-    results = list(session.run(questions, panel.compare))  # before any file in the model's folder changes
+    # All at once, before any file in the model's folder changes. `compare` puts a row's error in its prediction.
+    results: list[Any] = list(session.run(questions, panel.compare))
     return write_evaluation(
         results, out, dataset=None, config=config, models=panel.models, usage=session.usage, training=history.curves
     )

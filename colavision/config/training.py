@@ -37,7 +37,6 @@ class TrainSettings(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     device: Literal["auto", "cpu", "gpu"] = "auto"
     workers: int | None = Field(None, ge=1)
-    node_labels: dict[str, str] = {}  # a Ray label selector, to keep workers off spot nodes for instance
     zero_stage: Literal[0, 1, 2, 3] | None = None
     offload: bool = False  # keep optimizer state, and at stage 3 the weights, in main memory
     micro_batch_size: int | None = Field(None, ge=1)  # examples in one forward pass; gradients accumulate
@@ -55,4 +54,4 @@ class TrainSettings(Settings):
 
 
 # These change neither what is learned nor a checkpoint's layout, so a run may resume with other values.
-ADJUSTABLE = {"micro_batch_size", "gradient_checkpointing", "checkpoint_steps", "max_failures", "node_labels"}
+ADJUSTABLE = {"micro_batch_size", "gradient_checkpointing", "checkpoint_steps", "max_failures"}
