@@ -12,6 +12,7 @@ from colavision import storage
 from colavision.clues.plans import Plan
 from colavision.clues.session import Session, identified
 from colavision.errors import ColaError
+from colavision.inputs.benchmarks import _WITH_SPLITS, benchmark_name
 from colavision.inputs.questions import read_questions
 from colavision.metrics.benchmarks import metric_for
 from colavision.metrics.rows import is_labelled
@@ -86,7 +87,9 @@ def make_tasks(
     options = {"--train": train, "--confirm": confirm, "--dataset": datasets, "--images": images}
     for scored, training, second, dataset, folder in zip(questions, *map(each, options, options.values()), strict=True):
         metric_for(dataset).prepare()
-        files = File(scored, dataset, folder, limit), training and File(training, dataset, folder)
+        has_splits = dataset and benchmark_name(dataset) in _WITH_SPLITS  # one file holds them all
+        learned = f"{benchmark_name(dataset)}:train" if has_splits else dataset
+        files = File(scored, dataset, folder, limit), training and File(training, learned, folder)
         tasks.append(Task(*files, second and File(second, dataset, folder, limit)))
         for file in filter(None, tasks[-1]):  # a wrong file is refused before anything starts
             list(file.read(limit=1))

@@ -102,15 +102,13 @@ def _shape(space: str, values: dict[str, Any]) -> Shape:
 
 def _seatings(experts: dict[str, ModelSpec], shape: Shape) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
     """The label and the overrides of each panel that `shape` asks for."""
+    seats: dict[str, Any] = {name: {} for name in experts}
     if shape.copies:
         name, spec = next(iter(experts.items()))
         sampled = spec.model_dump(exclude_defaults=True) | {"top_k": spec.top_k or _TOP_K}
         stem = re.sub(r"-\d+$", "", name)
-        copies = {f"{stem}-{seed}": sampled | {"seed": seed} for seed in range(1, shape.copies + 1)}
-        yield {}, {"experts": dict.fromkeys(experts) | copies}
-    elif shape.panel == "all":
-        yield {}, {}
-    else:
-        for size in range(len(experts) if shape.panel == "subsets" else 1, 0, -1):
-            for kept in combinations(experts, size):
-                yield {"experts": " + ".join(kept)}, {"experts": {name: None for name in experts if name not in kept}}
+        seats = {f"{stem}-{seed}": sampled | {"seed": seed} for seed in range(1, shape.copies + 1)}
+    sizes = {"all": [len(seats)], "each": [1], "subsets": list(range(len(seats), 0, -1))}[shape.panel]
+    for kept in (names for size in sizes for names in combinations(seats, size)):
+        label = {} if shape.panel == "all" else {"experts": " + ".join(kept)}
+        yield label, {"experts": dict.fromkeys(experts) | {name: seats[name] for name in kept}}

@@ -13,6 +13,7 @@ from ray import tune
 from colavision.errors import ColaError
 
 _OUTCOME = "outcome"
+_RETRIES = 1  # after a trial's process or node dies
 _ENVIRONMENT = dict.fromkeys(
     (
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS",  # the sweep writes its own report
@@ -71,5 +72,7 @@ def run_on_tune(
             param_space={"job": tune.grid_search(list(range(len(jobs))))},
             # A stopped trial's process has to end, since that is what ends its training workers.
             tune_config=tune.TuneConfig(max_concurrent_trials=at_once, scheduler=scheduler, reuse_actors=not scheduler),
-            run_config=tune.RunConfig(storage_path=folder, verbose=0, callbacks=[Relay(finished)]),
+            run_config=tune.RunConfig(
+                storage_path=folder, verbose=0, callbacks=[Relay(finished)], failure_config=tune.FailureConfig(_RETRIES)
+            ),
         ).fit()
