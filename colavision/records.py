@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 VIDEO_FRAMES = 8
 
-Task = Literal["caption", "answer", "score"]
+Task = Literal["score", "caption", "answer"]  # a batch runs in this order, so the first bears the pictures' cost
 
 
 class Picture(NamedTuple):

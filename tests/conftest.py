@@ -68,3 +68,20 @@ def ray_env(tmp_path_factory):
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
+
+
+@pytest.fixture
+def bucket():
+    """The bucket s3://runs on a server on loopback, and the environment that reaches it."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    store = s3fs.S3FileSystem(key="test", secret="test", endpoint_url=endpoint, use_listings_cache=False)
+    store.mkdirs("runs", exist_ok=True)
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_DEFAULT_REGION": "us-east-1"}
+    yield store, keys | {"AWS_ENDPOINT_URL": endpoint}
+    store.rm("runs", recursive=True)
+    server.stop()

@@ -12,6 +12,7 @@ COORDINATOR = "coordinator"
 MATCHER = "matcher"
 
 Labels = Literal["none", "captions", "answers"]
+Form = Literal["choices", "yes/no", "open"]
 
 
 class Template(Settings):
@@ -27,6 +28,15 @@ class Template(Settings):
     perturb: Labels = "none"  # swap these labels on half the questions, in training too
 
 
+class Pool(Settings):
+    """How method `pool` weighs its signals. `colavision calibrate` fits it."""
+
+    settle_at: float = Field(1.0, ge=0, le=1)  # a row this sure skips the later experts; at 1 none does
+    second_opinion: bool = True  # also ask the coordinator without the experts' picks, which it tends to repeat
+    fitted_for: list[str] = []  # each expert's name and model
+    weights: dict[Form, list[dict[str, float]]] = {}  # by signal, for the stage that ends with each expert
+
+
 class Config(Settings):
     name: str = "custom"
     experts: dict[str, ModelSpec] = Field(min_length=1)  # the coordinator calls them by these names
@@ -34,6 +44,7 @@ class Config(Settings):
     matcher: ModelSpec = ModelSpec(kind="matcher", model="sentence-transformers/all-mpnet-base-v2", batch_size=256)
     method: Literal["pool", "cola", "average", "vote", "direct"] = "cola"
     template: Template = Template()
+    pool: Pool = Pool()
     swap: Labels = "none"  # swap these labels when answering, but not in training
     shots: int = Field(0, ge=0)
     exemplars: str | None = None  # a file of labelled questions

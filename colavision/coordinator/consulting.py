@@ -1,13 +1,13 @@
 """Getting one expert's clue about one question."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from colavision.clues.plans import Plan, ask
 from colavision.config import ModelSpec
 from colavision.models.wording import CAPTION_REQUEST
-from colavision.records import Call, Clue, Query, Question, Reply
+from colavision.records import Call, Clue, Picture, Query, Question, Reply
 
 
 class Wanted(NamedTuple):
@@ -18,50 +18,53 @@ class Wanted(NamedTuple):
 
 class Testimony(NamedTuple):
     clue: Clue
-    scores: dict[str, float]  # log-probabilities, by choice or candidate
     seconds: float
 
 
 def consult(
-    name: str,
-    spec: ModelSpec,
-    question: Question,
-    wanted: Wanted,
-    candidates: Sequence[str] = (),
-    shots: tuple[tuple[Query, str], ...] = (),
+    name: str, spec: ModelSpec, question: Question, wanted: Wanted, shots: tuple[tuple[Query, str], ...] = ()
 ) -> Plan[Testimony]:
-    """`candidates` are scored in place of choices, for an open question."""
-    pictures = seen_by(spec, question)
-    options = question.choices or tuple(candidates)
+    pictures, wants_caption = seen_by(spec, question), question.text == CAPTION_REQUEST
     calls: dict[str | int, Call] = {}
     if wanted.caption and spec.captions:
         calls |= {at: Call(name, "caption", Query(pictures=(one,))) for at, one in enumerate(question.pictures)}
-    if wanted.answer and pictures and question.text == CAPTION_REQUEST and spec.captions:
+    if wanted.answer and pictures and wants_caption:
         calls["answer"] = Call(name, "caption", Query(pictures=pictures, shots=shots))
     elif wanted.answer and pictures:
         calls["answer"] = Call(name, "answer", Query(question.text, pictures, shots=shots))
-    if wanted.scores and pictures and options:
-        calls["score"] = Call(name, "score", Query(question.text, pictures, options, shots))
+    if wanted.scores and pictures and question.choices:
+        calls["score"] = Call(name, "score", Query(question.text, pictures, question.choices, shots))
     replies = dict(zip(calls, (yield from ask(list(calls.values()))), strict=True))
+    if "score" in replies and not replies["score"].scores and not wanted.answer:  # its free answer must stand in
+        return (yield from consult(name, spec, question, wanted._replace(answer=True), shots))
 
     captions = [reply.text for key, reply in replies.items() if isinstance(key, int)]
     clue = Clue(_described(captions, question), truncated=any(reply.truncated for reply in replies.values()))
+    if scores := replies.get("score", Reply()).scores:
+        clue.probabilities = softmax(dict(zip(question.choices, scores, strict=True)))
+        clue.answer, clue.confidence = best(clue.probabilities)
     if answer := replies.get("answer"):
-        clue.answer, clue.confidence = answer.text, answer.confidence
-    scores = dict(zip(options, replies.get("score", Reply()).scores, strict=False))
-    if question.choices and scores:
-        clue.probabilities = softmax(scores)
-        if answer is None:
-            clue.answer, clue.confidence = best(clue.probabilities)
-    return Testimony(clue, scores, sum(reply.seconds for reply in replies.values()))
+        clue.answer, clue.confidence = answer.text if wants_caption else as_label(answer.text), answer.confidence
+    return Testimony(clue, sum(reply.seconds for reply in replies.values()))
 
 
-def seen_by(spec: ModelSpec, question: Question) -> tuple:
+def seen_by(spec: ModelSpec, question: Question) -> tuple[Picture, ...]:
     """An expert that takes one picture is asked about a video's middle frame, and only describes a set of images."""
     pictures = question.pictures
+    if question.text == CAPTION_REQUEST and not spec.captions:
+        return ()
     if spec.traits.interleaved or len(pictures) == 1:
         return pictures
     return () if pictures[0].frame is None else (pictures[len(pictures) // 2],)
+
+
+def clues_of(heard: Mapping[str, Testimony]) -> dict[str, Clue]:
+    return {name: testimony.clue for name, testimony in heard.items()}
+
+
+def as_label(answer: str) -> str:
+    """Chat models start with a capital, which the official scorers count as wrong. "New York" and "BMW" keep theirs."""
+    return answer.lower() if len(answer) > 1 and answer[1:] == answer[1:].lower() else answer
 
 
 def softmax(scores: dict[str, float]) -> dict[str, float]:

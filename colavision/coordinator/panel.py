@@ -1,14 +1,15 @@
 """A panel of experts and its way of reaching one answer, as plans. It loads no model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from colavision.clues.plans import Plan, ask, together
 from colavision.config import COORDINATOR, Config
 from colavision.coordinator import ensembles
-from colavision.coordinator.consulting import Testimony, Wanted, best, consult, seen_by
-from colavision.coordinator.exemplars import Exemplars
-from colavision.coordinator.prompts import build_prompt, rationale_target, split_rationale
+from colavision.coordinator.cascade import Cascade
+from colavision.coordinator.consulting import best, clues_of
+from colavision.coordinator.hearing import Hearing
+from colavision.coordinator.prompts import build_prompt, split_rationale
 from colavision.errors import ColaError, SetupError
 from colavision.models import hub
 from colavision.records import ENSEMBLES, Call, Clue, Prediction, Query, Question
@@ -23,7 +24,8 @@ class Panel:
         if config.template.rationale and COORDINATOR in self.models:
             tokens = max(self.models[COORDINATOR].answer_tokens, _RATIONALE_TOKENS)
             self.models[COORDINATOR] = self.models[COORDINATOR].model_copy(update={"answer_tokens": tokens})
-        self._exemplars = Exemplars(config.exemplars or "", config.shots, config.seed) if config.shots else None
+        self.hearing = Hearing(config, self.models)
+        self.cascade = Cascade(self.hearing)
 
     def answer(self, question: Question) -> Plan[Prediction]:
         return self._guarded(question, self._answer)
@@ -36,7 +38,7 @@ class Panel:
         """Only every expert's clues."""
 
         def gather(question: Question) -> Plan[Prediction]:
-            return Prediction(question.id, clues=_clues((yield from self.hear(question, self.config.experts))))
+            return Prediction(question.id, clues=clues_of((yield from self.hearing.hear(question, everything=True))))
 
         return self._guarded(question, gather)
 
@@ -44,17 +46,8 @@ class Panel:
         """The coordinator's prompt as training sees it."""
         if question.error:
             raise ColaError(question.error)
-        heard = yield from self.hear(question, self.config.experts)
-        return build_prompt(self.config.template, question.text, question.choices, _clues(heard))
-
-    def hear(self, question: Question, names: Iterable[str]) -> Plan[dict[str, Testimony]]:
-        config, names = self.config, list(names)
-        wanted = Wanted(caption=config.template.captions and config.method == "cola")
-        if any(not seen_by(self.models[name], question) for name in names):
-            wanted = wanted._replace(caption=config.method in ("cola", "pool"))
-        shots = self._picture_shots(question) if config.method == "direct" else ()
-        plans = [consult(name, self.models[name], question, wanted, shots=shots) for name in names]
-        return dict(zip(names, (yield from together(plans)), strict=True))
+        heard = yield from self.hearing.hear(question)
+        return build_prompt(self.config.template, question.text, question.choices, clues_of(heard))
 
     def _guarded(self, question: Question, plan: Callable[[Question], Plan[Prediction]]) -> Plan[Prediction]:
         try:
@@ -71,9 +64,11 @@ class Panel:
         return prediction
 
     def _answer(self, question: Question) -> Plan[Prediction]:
+        if self.config.method == "pool":
+            return (yield from self.cascade.answer(question))
         if self.config.method == "cola":
             return (yield from self._coordinate(question))
-        clues = _clues((yield from self.hear(question, self.config.experts)))
+        clues = clues_of((yield from self.hearing.hear(question)))
         prediction = Prediction(question.id, clues=clues)
         first = next(iter(clues.values()))
         if self.config.method == "direct" and first.probabilities:
@@ -96,32 +91,13 @@ class Panel:
         return Prediction(question.id, choice, reply.confidence, clues, rationale=rationale)
 
     def coordinator_query(self, question: Question) -> Plan[tuple[Query, dict[str, Clue]]]:
-        exemplars = self._exemplars.for_question(question) if self._exemplars else []
-        *shown, heard = yield from together([self.hear(one, self.config.experts) for one in (*exemplars, question)])
-        shots = [
-            (Query(self._prompt(one, _clues(said))), self._solution(one))
-            for one, said in zip(exemplars, shown, strict=True)
-        ]
-        return Query(self._prompt(question, _clues(heard)), shots=tuple(shots)), _clues(heard)
-
-    def _prompt(self, question: Question, clues: Mapping[str, Clue]) -> str:
-        return build_prompt(self.config.template, question.text, question.choices, clues, self.config.swap)
-
-    def _solution(self, exemplar: Question) -> str:
-        explained = self.config.template.rationale and exemplar.rationales
-        return rationale_target(exemplar.rationales[0], exemplar.target or "") if explained else exemplar.target or ""
-
-    def _picture_shots(self, question: Question) -> tuple[tuple[Query, str], ...]:
-        if self._exemplars is None:
-            return ()
-        if not self.models[next(iter(self.config.experts))].traits.interleaved:
-            raise SetupError("With method direct, `shots` needs an expert that reads several images, such as `chat`.")
-        exemplars = self._exemplars.for_question(question)
-        return tuple((Query(one.text, one.pictures, one.choices), one.target or "") for one in exemplars)
+        heard, shots = yield from self.hearing.with_exemplars(question, list(self.config.experts))
+        return Query(self.hearing.prompt(question, clues_of(heard)), shots=shots), clues_of(heard)
 
     def _compare(self, question: Question) -> Plan[Prediction]:
-        clues = _clues((yield from self.hear(question, self.config.experts)))
-        prediction = yield from self._answer(question)
+        clues = clues_of((yield from self.hearing.hear(question, everything=True)))
+        pooled = self.config.method == "pool"
+        prediction = yield from self.cascade.answer(question, trace=True) if pooled else self._answer(question)
         said = {name: clue.answer for name, clue in clues.items() if clue.answer is not None}
         plans: list[Plan] = [ensembles.to_choice(answer, question.choices) for answer in said.values()]
         if len(said) > 1:
@@ -131,10 +107,6 @@ class Panel:
         baselines |= {f"{name} (scored)": best(c.probabilities)[0] for name, c in clues.items() if c.probabilities}
         baselines |= {name: pick for name, (pick, _) in zip(ENSEMBLES, results[len(said) :], strict=False)}
         return replace(prediction, clues=clues, baselines=baselines)
-
-
-def _clues(heard: Mapping[str, Testimony]) -> dict[str, Clue]:
-    return {name: testimony.clue for name, testimony in heard.items()}
 
 
 def _answers(clues: Mapping[str, Clue]) -> tuple[list[str], list[float]]:

@@ -35,6 +35,13 @@ def build_prompt(
     return "\n\n".join("\n".join(paragraph) for paragraph in paragraphs if paragraph)
 
 
+def build_plain_prompt(question: str, choices: Sequence[str], clues: Mapping[str, Clue]) -> str:
+    """For a second opinion: what the experts saw, and nothing of what they answered."""
+    seen = [f"Photo: {_one_line(clue.caption)}" for clue in clues.values() if clue.caption]
+    options = [f"- {_one_line(choice)}" for choice in choices]
+    return "\n".join([*seen, f"Question: {_one_line(question)}", "Options:", *options, "Answer:"])
+
+
 def with_shots(prompt: str, shots: Sequence[tuple[Query, str]]) -> str:
     """The instruction once, then each solved example, then the question."""
     if not shots:
@@ -71,10 +78,13 @@ def _instruction(template: Template, names: list[str], has_choices: bool) -> str
 
 
 def _said(template: Template, clue: Clue) -> str | None:
+    answer, sure = clue.answer if template.answers else None, clue.confidence
     if template.scores and clue.probabilities:
-        pick = max(clue.probabilities, key=clue.probabilities.__getitem__)
-        return f"{pick} ({10 * round(10 * clue.probabilities[pick])}% sure)."
-    return f"{clue.answer.removesuffix('.')}." if template.answers and clue.answer is not None else None
+        answer, sure = max(clue.probabilities.items(), key=lambda item: item[1])
+    if answer is None:
+        return None
+    how_sure = f" ({10 * round(10 * sure)}% sure)" if template.scores and sure is not None else ""
+    return f"{answer.removesuffix('.')}{how_sure}."
 
 
 def _one_line(text: str) -> str:

@@ -17,6 +17,8 @@ from colavision.records import Query, Reply
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CHOICES_AT_ONCE = 12
+
 
 def in_length_order(
     items: Sequence[Item], length: Callable[[Item], int], run: Callable[[list[Item]], Sequence[Result]], tokens: int
@@ -115,32 +117,51 @@ def score_continuations(
 
     `embeddings` holds one unpadded [length, width] tensor for each prompt.
     """
+    return few_at_a_time(continuations, lambda rows, some: _score(model, [embeddings[row] for row in rows], some))
+
+
+def few_at_a_time(
+    choices: Sequence[Sequence[Item]], score: Callable[[list[int], list[Sequence[Item]]], list[Reply]]
+) -> list[Reply]:
+    """Each choice takes a copy of its prompt's states, so `score` gets some rows and a few of their choices."""
+    scores: list[tuple[float, ...]] = [() for _ in choices]
+    for start in range(0, max(map(len, choices)), _CHOICES_AT_ONCE):
+        rows = [row for row, options in enumerate(choices) if len(options) > start]
+        replies = score(rows, [choices[row][start : start + _CHOICES_AT_ONCE] for row in rows])
+        for row, reply in zip(rows, replies, strict=True):
+            scores[row] += reply.scores
+    return [Reply(scores=each) for each in scores]
+
+
+def _score(model: Any, embeddings: Sequence[Tensor], continuations: Sequence[Sequence[list[int]]]) -> list[Reply]:
     device = embeddings[0].device
     owners = torch.tensor([row for row, options in enumerate(continuations) for _ in options])
     targets, target_mask = pad([ids for options in continuations for ids in options], device=device)
     if model.config.is_encoder_decoder:
         inputs, mask = pad(embeddings)
         states = model.get_encoder()(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
-        logits = model(
-            encoder_outputs=BaseModelOutput(last_hidden_state=states[owners]),
-            attention_mask=mask[owners],
-            decoder_input_ids=model.prepare_decoder_input_ids_from_labels(targets),
-            use_cache=False,
-        ).logits
+        start = model.prepare_decoder_input_ids_from_labels(targets.new_zeros(len(states), 1))
+        prompt = model(
+            encoder_outputs=BaseModelOutput(states), attention_mask=mask, decoder_input_ids=start, use_cache=True
+        )
+        rest = {
+            "encoder_outputs": BaseModelOutput(states[owners]),
+            "attention_mask": mask[owners],
+            "decoder_input_ids": targets,
+        }
     else:
         inputs, mask = pad(embeddings, "left")
         positions = (mask.cumsum(1) - 1).clamp(min=0)
         prompt = model(
             inputs_embeds=inputs, attention_mask=mask, position_ids=positions, use_cache=True, logits_to_keep=1
         )
-        prompt.cache.batch_select_indices(owners)
-        rest = model(
-            input_ids=targets,
-            attention_mask=torch.cat([mask[owners], target_mask], 1),
-            position_ids=positions[owners, -1:] + target_mask.cumsum(1),
-            cache=prompt.cache,
-        )
-        logits = torch.cat([prompt.logits[owners], rest.logits[:, :-1]], 1)
+        rest = {
+            "input_ids": targets,
+            "attention_mask": torch.cat([mask[owners], target_mask], 1),
+            "position_ids": positions[owners, -1:] + target_mask.cumsum(1),
+        }
+    prompt.cache.batch_select_indices(owners)
+    logits = torch.cat([prompt.logits[owners], model(**rest, cache=prompt.cache, use_cache=True).logits[:, :-1]], 1)
     return sum_scores(logits, targets, target_mask, [len(options) for options in continuations])
 
 

@@ -35,7 +35,7 @@ def version(name: str) -> str:
     stamps = [
         (file, info["size"], store.ukey(file) if storage.is_uri(name) else info["mtime"])
         for file, info in files
-        if info["type"] != "directory"
+        if _is_part_of_model(Path(file))
     ]
     if not stamps:
         raise SetupError(f"The model folder {name} is missing or empty.")
@@ -54,6 +54,14 @@ def locate(name: str) -> tuple[str, str | None]:
         return name, None
     repository, _, revision = name.partition("@")
     return repository, revision or None
+
+
+def _is_part_of_model(file: Path) -> bool:
+    """A trained folder also holds its report and calibration, which change while the weights do not."""
+    return file.suffix in (".safetensors", ".bin", ".pt", ".model", ".txt", ".jinja", ".json") and file.name not in (
+        "report.json",
+        "colavision.json",
+    )
 
 
 def _is_folder(name: str) -> bool:

@@ -36,12 +36,12 @@ class PackedLinear(nn.Module):
 def pack_linears(model: nn.Module) -> nn.Module:
     """Swap the model's linear layers in place. The result has no gradients and cannot be saved."""
     if torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64"):
-        _keep_freed_memory()
         for module in model.modules():
             for name, child in list(module.named_children()):
                 if type(child) is nn.Linear and _packable(child.weight):
                     setattr(module, name, PackedLinear(child))
             _fuse_activation(module)
+        _tune_allocator()
     return model
 
 
@@ -58,9 +58,10 @@ def _packable(weight: Tensor) -> bool:
     return weight.device.type == "cpu" and (bf16 or weight.dtype == torch.float32)
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, which must then zero fresh pages for the next one."""
+def _tune_allocator() -> None:
+    """Give back the unpacked weights, but keep later tensors' memory: the kernel would zero fresh pages for each."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+        libc.malloc_trim(0)
+        libc.mallopt(trim_threshold, 2**28)
+        libc.mallopt(mmap_threshold, 2**25)

@@ -16,5 +16,5 @@ def lettered(question: str, choices: Sequence[str]) -> str:
     return f"Question: {question}\nChoices:\n{options}Answer with the letter."
 
 
-def listed(question: str, choices: Sequence[str]) -> str:
-    return f"{question}\nPick the right solution.\nOptions: {', '.join(choices)}."
+def is_yes_or_no(choices: Sequence[str]) -> bool:
+    return sorted(map(str.lower, choices)) == ["no", "yes"]

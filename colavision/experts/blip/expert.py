@@ -12,11 +12,13 @@ from colavision.config import ModelSpec
 from colavision.errors import ColaError, SetupError
 from colavision.experts.blip import network
 from colavision.models.base import Model
-from colavision.models.decoding import TokenPicker, in_length_order, pad, sum_scores, to_reply
+from colavision.models.decoding import TokenPicker, few_at_a_time, in_length_order, pad, sum_scores, to_reply
 from colavision.models.features import FeatureCache
 from colavision.models.loading import load_for_inference, load_part
 from colavision.models.text import as_text
-from colavision.records import Query, Reply
+from colavision.records import Picture, Query, Reply
+
+_BLANK = Picture("a grey picture", b"P6 1 1 255\n\x80\x80\x80", digest="grey")
 
 
 class Checkpoint:
@@ -50,11 +52,12 @@ class Checkpoint:
 
 
 class Blip(Model):
-    def __init__(self, spec: ModelSpec, caption_prompt: str = "a photography of") -> None:
+    def __init__(self, spec: ModelSpec, caption_prompt: str = "a photography of", prior_weight: float = 0.8) -> None:
+        """A choice's score is its log-likelihood, less `prior_weight` times its log-likelihood for a blank picture."""
         super().__init__(spec)
         if spec.beams > 1:
             raise SetupError("BLIP decodes greedily or by top_k. Set beams=1.")
-        self.caption_prompt = caption_prompt
+        self.caption_prompt, self.prior_weight = caption_prompt, prior_weight
         self._last_read: dict[tuple, Tensor] = {}
 
     @cached_property
@@ -79,20 +82,31 @@ class Blip(Model):
         return self.answerer.write(queries, "", states, network.padding_mask(mask), self.spec.answer_tokens)
 
     def score(self, queries: Sequence[Query]) -> list[Reply]:
-        blip, device = self.answerer, self.answerer.model.device
-        decoder = blip.model.text_decoder
-        states, mask = pad(self._read(queries))
-        owners = torch.tensor([row for row, query in enumerate(queries) for _ in query.choices], device=device)
-        rows = [[blip.start, *blip.encode(choice)[1:]] for query in queries for choice in query.choices]
-        ids, real = pad(rows, device=device)
-        memory, inputs = network.remember(decoder.bert, states, owners), ids[:, :-1]
-        output = network.read(
-            decoder.bert, inputs, network.causal_mask(inputs), memory, network.padding_mask(mask[owners])
-        )
-        return sum_scores(decoder.cls(output), ids[:, 1:], real[:, 1:], [len(query.choices) for query in queries])
+        if not self.prior_weight:
+            return self._likelihoods(queries)
+        blind = self._likelihoods([query._replace(pictures=(_BLANK,)) for query in queries])
+        seeing = self._likelihoods(queries)
+        return [
+            Reply(scores=tuple(a - self.prior_weight * b for a, b in zip(one.scores, other.scores, strict=True)))
+            for one, other in zip(seeing, blind, strict=True)
+        ]
+
+    def _likelihoods(self, queries: Sequence[Query]) -> list[Reply]:
+        blip, decoder, device = self.answerer, self.answerer.model.text_decoder, self.answerer.model.device
+        read = self._read(queries)
+
+        def score(rows: list[int], choices: list[Sequence[str]]) -> list[Reply]:
+            states, mask = pad([read[row] for row in rows])
+            owners = torch.tensor([at for at, some in enumerate(choices) for _ in some], device=device)
+            ids, real = pad([[blip.start, *blip.encode(text)[1:]] for some in choices for text in some], device=device)
+            memory, visible = network.remember(decoder.bert, states, owners), network.padding_mask(mask[owners])
+            output = network.read(decoder.bert, ids[:, :-1], network.causal_mask(ids[:, :-1]), memory, visible)
+            return sum_scores(decoder.cls(output), ids[:, 1:], real[:, 1:], list(map(len, choices)))
+
+        return few_at_a_time([query.choices for query in queries], score)
 
     def _read(self, queries: Sequence[Query]) -> list[Tensor]:
-        """Each question's states given its picture. Those of the last call are kept, as `score` follows `answer`."""
+        """Each question's states given its picture. Those of the last call are kept, as `answer` follows `score`."""
         keys = [(query.pictures[0].digest or query.pictures[0], query.text) for query in queries]
         known = {key: self._last_read[key] for key in keys if key in self._last_read}
         if new := {key: query for key, query in zip(keys, queries, strict=True) if key not in known}:

@@ -1,12 +1,15 @@
 """Captions, answers and choice scores from a chat model."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any
 
 from transformers import AutoModelForImageTextToText
 
 from colavision.config import ModelSpec
 from colavision.errors import ColaError, SetupError
+from colavision.experts.chat.forms import FORMS, Form
 from colavision.experts.chat.prefixes import PrefixCache
 from colavision.experts.chat.prompts import Prompt, Prompter, Turn
 from colavision.experts.processors import StillsProcessor
@@ -15,9 +18,11 @@ from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, sum_scores
 from colavision.models.interleaving import REFERENCE, declare, refer
 from colavision.models.loading import load_for_inference, load_part
+from colavision.models.text import as_text
 from colavision.records import Query, Reply
 
 _BATCH_TOKENS = 8192
+_CHOICE_TOKENS = 64  # room left for a choice
 
 Phrasing = Callable[[Query], str]
 
@@ -43,26 +48,38 @@ class ChatExpert(Model):
         return [reply._replace(text=reply.text.removesuffix(".")) for reply in replies]
 
     def score(self, queries: Sequence[Query]) -> list[Reply]:
-        prompts = self.prompts(queries, lambda query: wording.listed(query.text, query.choices), 16)
-        return self.likelihoods(prompts, [[f" {c[:1].upper()}{c[1:]}." for c in query.choices] for query in queries])
+        """The mean over the forms that suit each question, since each form has its own bias."""
+        scores: list[list[tuple[float, ...]]] = [[] for _ in queries]
+        for form in FORMS:
+            if rows := [row for row, query in enumerate(queries) if form.suits(query.choices)]:
+                asked = [_with_shots_in(form, queries[row]) for row in rows]
+                prompts = self.prompts(asked, form.question, _CHOICE_TOKENS, form.opening)
+                endings = [[f" {refer(text, len(query.pictures))}" for text in form.answers(query)] for query in asked]
+                for row, reply in zip(rows, self.likelihoods(prompts, endings), strict=True):
+                    scores[row].append(reply.scores)
+        return [Reply(scores=tuple(map(fmean, zip(*each, strict=True)))) for each in scores]
 
     def likelihoods(self, prompts: Sequence[Prompt], endings: Sequence[Sequence[str]]) -> list[Reply]:
         """The log-probability of each ending after its prompt."""
+        targets: defaultdict[Prompt, list[tuple[int, ...]]] = defaultdict(list)  # one pass scores all one-token endings
         rows = []
         for prompt, texts in zip(prompts, endings, strict=True):
-            options = self.tokenizer(list(texts), add_special_tokens=False).input_ids
+            texts = [as_text(self.tokenizer, text) for text in texts]
+            options = list(map(tuple, self.tokenizer(texts, add_special_tokens=False).input_ids))
             cuts = prompt.cuts if max(map(len, options)) == 1 else (*prompt.cuts, len(prompt.ids) - 1)
-            rows.append([(Prompt(prompt.ids + tuple(ids[:-1]), prompt.pictures, cuts), ids) for ids in options])
+            rows.append([(Prompt(prompt.ids + ids[:-1], prompt.pictures, cuts), ids) for ids in options])
+            for whole, ids in rows[-1]:
+                targets[whole].append(ids)
 
-        def run(batch: list[list[tuple[Prompt, list[int]]]]) -> list[Reply]:
-            pairs = [pair for options in batch for pair in options]
-            distinct = {prompt: None for prompt, _ in pairs}  # one pass scores every one-token ending
-            targets, mask = pad([ids for _, ids in pairs], "left", self.model.device)
-            logits = self.model(**self.prefixes.inputs(list(distinct)), logits_to_keep=targets.shape[1]).logits
-            order = {prompt: row for row, prompt in enumerate(distinct)}
-            return sum_scores(logits[[order[prompt] for prompt, _ in pairs]], targets, mask, list(map(len, batch)))
+        def run(batch: list[Prompt]) -> list[Reply]:
+            ids, mask = pad([ids for prompt in batch for ids in targets[prompt]], "left", self.model.device)
+            logits = self.model(**self.prefixes.inputs(batch), logits_to_keep=ids.shape[1]).logits
+            owners = [row for row, prompt in enumerate(batch) for _ in targets[prompt]]
+            return sum_scores(logits[owners], ids, mask, [len(targets[prompt]) for prompt in batch])
 
-        return in_length_order(rows, lambda options: sum(len(p.ids) for p in dict(options)), run, _BATCH_TOKENS)
+        scored = zip(targets, in_length_order(list(targets), lambda p: len(p.ids), run, _BATCH_TOKENS), strict=True)
+        scores = {prompt: dict(zip(targets[prompt], reply.scores, strict=True)) for prompt, reply in scored}
+        return [Reply(scores=tuple(scores[prompt][ids] for prompt, ids in row)) for row in rows]
 
     def _generate(self, queries: Sequence[Query], phrase: Phrasing, max_tokens: int) -> list[Reply]:
         def run(batch: list[tuple[Query, Prompt]]) -> list[Reply]:
@@ -83,6 +100,16 @@ class ChatExpert(Model):
             if len(prompt.ids) <= limit:
                 return prompt
         raise ColaError(f"The question and its images make {len(prompt.ids)} tokens, and the model reads {limit}.")
+
+
+def _with_shots_in(form: Form, query: Query) -> Query:
+    """Exemplars must answer as the question is to be answered, so those of another form are left out."""
+    shots = [
+        (shot, f"{form.opening} {form.answers(shot)[shot.choices.index(answer)]}".strip())
+        for shot, answer in query.shots
+        if answer in shot.choices and form.suits(shot.choices)
+    ]
+    return query._replace(shots=tuple(shots))
 
 
 def _dialogue(query: Query, shots: Sequence[tuple[Query, str]], phrase: Phrasing) -> list[Turn]:

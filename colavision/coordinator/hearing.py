@@ -1,0 +1,57 @@
+"""Hearing a panel's experts on a question and on its exemplars, and writing that up for the coordinator."""
+
+from collections.abc import Mapping, Sequence
+
+from colavision.clues.plans import Plan, together
+from colavision.config import Config, ModelSpec
+from colavision.coordinator.consulting import Testimony, Wanted, clues_of, consult
+from colavision.coordinator.exemplars import Exemplars
+from colavision.coordinator.prompts import build_prompt, rationale_target
+from colavision.errors import SetupError
+from colavision.records import Clue, Query, Question
+
+Heard = dict[str, Testimony]
+Shots = tuple[tuple[Query, str], ...]
+
+
+class Hearing:
+    def __init__(self, config: Config, models: Mapping[str, ModelSpec]) -> None:
+        self.config, self.models = config, models
+        self._exemplars = Exemplars(config.exemplars or "", config.shots, config.seed) if config.shots else None
+
+    def hear(self, question: Question, names: Sequence[str] = (), everything: bool = False) -> Plan[Heard]:
+        """What the named experts say, by default all: only what the method reads, unless `everything` is wanted."""
+        config, names = self.config, names or list(self.config.experts)
+        by_scores = config.method in ("pool", "direct") or config.template.scores
+        wanted = Wanted(
+            caption=config.template.captions and config.method in ("cola", "pool"),
+            answer=everything or not (by_scores and question.choices),
+            scores=everything or by_scores,
+        )
+        shots = self._picture_shots(question) if config.method == "direct" else ()
+        plans = [consult(name, self.models[name], question, wanted, shots) for name in names]
+        return dict(zip(names, (yield from together(plans)), strict=True))
+
+    def with_exemplars(self, question: Question, names: Sequence[str]) -> Plan[tuple[Heard, Shots]]:
+        """As `hear`, with the coordinator's solved examples, whose clues are gathered in the same step."""
+        exemplars = self._exemplars.for_question(question) if self._exemplars else []
+        heard, *shown = yield from together([self.hear(question, names), *map(self.hear, exemplars)])
+        prompts = [self.prompt(one, clues_of(said)) for one, said in zip(exemplars, shown, strict=True)]
+        return heard, tuple(
+            (Query(prompt), self._solution(one)) for prompt, one in zip(prompts, exemplars, strict=True)
+        )
+
+    def prompt(self, question: Question, clues: Mapping[str, Clue]) -> str:
+        return build_prompt(self.config.template, question.text, question.choices, clues, self.config.swap)
+
+    def _solution(self, exemplar: Question) -> str:
+        explained = self.config.template.rationale and exemplar.rationales
+        return rationale_target(exemplar.rationales[0], exemplar.target or "") if explained else exemplar.target or ""
+
+    def _picture_shots(self, question: Question) -> Shots:
+        if self._exemplars is None:
+            return ()
+        if not self.models[next(iter(self.config.experts))].traits.interleaved:
+            raise SetupError("With method direct, `shots` needs an expert that reads several images, such as `chat`.")
+        exemplars = self._exemplars.for_question(question)
+        return tuple((Query(one.text, one.pictures, one.choices), one.target or "") for one in exemplars)
