@@ -70,4 +70,6 @@ def _join_ray() -> None:
     address, metrics_port = flags.get("address"), flags.get("metrics_export_port")
     if environment or metrics_port or address not in (None, os.environ.get("RAY_ADDRESS")):
         ray.init(address, runtime_env=environment, _metrics_export_port=metrics_port, ignore_reinit_error=True)
+    # For a private Ray, which shares its cores with the models: each wake-up stalls all of a model's threads.
+    os.environ.setdefault("RAY_SERVE_CONTROL_LOOP_INTERVAL_S", "0.3")
     cluster.connect()

@@ -72,7 +72,7 @@ def parrot(name, **settings):
 def parrots(**serve):
     experts = {name: parrot(name) for name in ("A", "B")}
     models = {name: parrot(name) for name in ("coordinator", "matcher")}
-    return Config(name="parrots", experts=experts, serve=serve, **models)
+    return Config(name="parrots", experts=experts, template={"scores": True}, serve=serve, **models)
 
 
 def png(fill="red", size=(8, 8)):

@@ -52,6 +52,12 @@ def test_the_warm_up_covers_what_the_config_uses(captions):
     assert (tasks["coordinator"], tasks["matcher"]) == ({"answer"}, {"score"})
 
 
+@pytest.mark.parametrize("method", ["pool", "average", "vote"])
+def test_every_method_warms_every_expert(method):
+    calls = warmup_calls(Panel(parrots().model_copy(update={"method": method})))
+    assert calls["A"] and calls["B"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
