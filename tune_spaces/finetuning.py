@@ -12,7 +12,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from actors import cluster
 from actors.cola_training import Prepared, Say, claim_output, fit_coordinator, prepare
-from actors.training import lay_out, run_identity
+from actors.training import _reserved_gpus, run_identity
 from colavision import storage
 from colavision.config import Config, load_config
 from colavision.coordinator.panel import Panel
@@ -67,7 +67,6 @@ def finetune(trials: Sequence[Trial], out: str, cache: str, early_stopping: bool
                 if early_stopping and not config.train.validation:
                     raise ColaError("Early stopping reads the validation loss, so train.validation must be above 0.")
                 data = claim_output(config, folder).data
-                lay_out(config.train, cluster.capacity())
                 questions = (question for file in trial.train_on for question in file.questions)
                 jobs.append(Training(config, prepare(config, questions, data, cache, say), folder))
         except ColaError as error:
@@ -89,9 +88,10 @@ def finetune(trials: Sequence[Trial], out: str, cache: str, early_stopping: bool
 
 def _train_all(jobs: list[Training], finished: Any, early_stopping: bool) -> None:
     capacity = cluster.capacity()
-    layouts = [lay_out(job.config.train, capacity) for job in jobs]
-    # No more trials than can all have their workers, or each could hold a part and wait for the rest.
-    at_once = min(len(jobs), *(max(1, int(capacity.gpus // it.workers)) if it.gpu else 1 for it in layouts))
+    gpus, settings = _reserved_gpus() or capacity.gpus, [job.config.train for job in jobs]
+    # A run takes the whole cluster, unless it names its number of GPU workers.
+    fitting = [int(gpus // it.workers) if it.workers and it.device != "cpu" else 1 for it in settings]
+    at_once = max(1, min(len(jobs), *fitting))
     shared = capacity.cpus / at_once - 2 * _DRIVER_CPUS, os.environ.get("OMP_NUM_THREADS", "")
     # Time is counted in evaluations, which by default fall at the same shares of every run.
     halving = ASHAScheduler(metric=_LOSS, mode="min", grace_period=2, reduction_factor=2, max_t=10**9)

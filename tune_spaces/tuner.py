@@ -3,12 +3,17 @@
 import logging
 import os
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 from unittest.mock import patch
 
+import ray
 from ray import tune
+from ray._private.state import actors, state
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+from ray.util.placement_group import PlacementGroup
 
 from colavision.errors import ColaError
 
@@ -22,6 +27,26 @@ _ENVIRONMENT = dict.fromkeys(
     ),
     "1",
 )
+
+
+class _Janitor(tune.Callback):
+    """Frees what a stopped or dead trial's training workers had reserved, or the next trial would wait for ever.
+
+    Ray Train's own cleaner asks the dashboard, so it does nothing on a cluster that has none.
+    """
+
+    due = 0.0
+
+    def on_step_begin(self, iteration: int, trials: list, **info: Any) -> None:
+        if time.monotonic() < self.due:
+            return
+        self.due, job = time.monotonic() + 2, ray.get_runtime_context().get_job_id()
+        table = state._connect_and_get_accessor().get_placement_group_table()
+        for group in map(PlacementGroupTableData.FromString, table):
+            creator = ray.ActorID(group.creator_actor_id)
+            held = group.creator_job_id.hex() == job and group.state != group.REMOVED and not creator.is_nil()
+            if held and actors(creator.hex()).get("State") == "DEAD":
+                ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
 
 
 def run_on_tune(
@@ -73,6 +98,9 @@ def run_on_tune(
             # A stopped trial's process has to end, since that is what ends its training workers.
             tune_config=tune.TuneConfig(max_concurrent_trials=at_once, scheduler=scheduler, reuse_actors=not scheduler),
             run_config=tune.RunConfig(
-                storage_path=folder, verbose=0, callbacks=[Relay(finished)], failure_config=tune.FailureConfig(_RETRIES)
+                storage_path=folder,
+                verbose=0,
+                callbacks=[Relay(finished), _Janitor()],
+                failure_config=tune.FailureConfig(_RETRIES),
             ),
         ).fit()

@@ -65,6 +65,7 @@ def test_no_space_is_left_out():
 def test_every_space_runs(name, without_ray, experts_here, few, data, monkeypatch):
     monkeypatch.setattr(cola_training, "fit", fit_here)
     monkeypatch.setattr(finetuning, "_Evaluations", lambda: None)
+    monkeypatch.setattr(finetuning, "_reserved_gpus", lambda: 0)
     (training, cache, out, _), (options, trials, coordinators) = few, SPACES[name]
     space = load_space(name).narrowed(**options).narrowed(["train.max_steps=1"]).model_copy(update={"samples": 2})
     files = ([data.val, data.test], training) if name == "transfer" else ([data.val], training[:1])
