@@ -1,4 +1,4 @@
-"""Cola-FT's three stages: prepare the examples, fit the coordinator, and evaluate what was exported."""
+"""Cola-FT's stages: prepare the examples, fit the coordinator, and calibrate and evaluate what was exported."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,9 @@ from actors import cluster
 from actors.extraction import ray_session
 from actors.training import fit, run_identity
 from colavision.config import Config, load_config
+from colavision.config.trained import write_record
 from colavision.config.training import TrainSettings
+from colavision.coordinator import calibration
 from colavision.coordinator.panel import Panel
 from colavision.records import Question
 from colavision.reports.evaluation import write_evaluation
@@ -60,6 +62,19 @@ def fit_coordinator(
         config = config.model_copy(update={"coordinator": longer})
     train, validation = prepared.splits.train, prepared.splits.validation
     return fit(ColaRecipe(config), train, validation, _settings(config), out, callbacks=callbacks, cpus=cpus, say=say)
+
+
+def calibrate_export(out: str, questions: Sequence[Question], cache: str | None, say: Say) -> None:
+    """Refit the pool, in which the trained coordinator deserves another weight, on questions that it has not seen."""
+    config = load_config(coordinator=out)
+    if config.method != "pool":
+        return
+    if len(questions) < calibration.FEWEST:
+        say(f"The pool keeps its weights: calibrating needs {calibration.FEWEST} held-out questions.")
+        return
+    panel = Panel(config)
+    cases, _ = calibration.gather(panel, ray_session(panel.models, cache), questions)
+    write_record(out, calibration.calibrate(config, cases))
 
 
 def evaluate_export(out: str, questions: Sequence[Question], history: History, cache: str | None) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def train(
     location = storage.absolute(lasting(out or _default_output(settings, questions, dataset, limit)))
     say(f"Output: {location}")
 
-    from actors.cola_training import claim_output, evaluate_export, fit_coordinator, prepare
+    from actors.cola_training import calibrate_export, claim_output, evaluate_export, fit_coordinator, prepare
     from colavision.reports.terminal import print_report
 
     folder = claim_output(settings, location)
@@ -47,6 +47,7 @@ def train(
     history = fit_coordinator(settings, prepared, location, say)
     say(f"Exported the weights of step {history.best_step} of {history.step}.")
     if prepared.splits.held_out:
+        calibrate_export(location, prepared.splits.held_out, cache, say)
         print_report(evaluate_export(location, prepared.splits.held_out, history, cache))
     print(f"Use the trained coordinator with: --coordinator {location}")
     if prepared.failed:

@@ -38,7 +38,7 @@ def check_panel(config: Config) -> None:
     """A coordinator learns the habits of its experts, so with others it would quietly do worse."""
     if config.coordinator is None or (record := read_record(config.coordinator.model)) is None:
         return
-    then, now = _learned(Config.model_validate(record)), _learned(config)
+    then, now = learned_settings(Config.model_validate(record)), learned_settings(config)
     for key in then:
         if then[key] != now.get(key):
             raise ColaError(
@@ -47,7 +47,7 @@ def check_panel(config: Config) -> None:
             )
 
 
-def _learned(config: Config) -> dict[str, Any]:
+def learned_settings(config: Config) -> dict[str, Any]:
     settings: dict[str, Any] = {"experts": list(config.experts)}
     for name, spec in config.experts.items():
         settings |= {f"experts.{name}.{key}": value for key, value in spec if key not in {*PLACEMENT, "precision"}}

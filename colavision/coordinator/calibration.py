@@ -25,7 +25,7 @@ from colavision.records import Question
 FEWEST = 20  # questions of one form
 MOST = 20_000  # more change nothing in a dozen weights
 _PULL = 5.0  # towards the weights that the fit starts from, so that few labels do no harm
-_AFFORDABLE_LOSS = 0.0025  # of expected accuracy, for settling rows early
+_AFFORDABLE_LOSS = 0.001  # of expected accuracy, for settling rows early
 _FOLDS = 5
 
 

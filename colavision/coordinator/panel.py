@@ -86,7 +86,7 @@ class Panel:
         """The paper's method: the coordinator writes an answer, which is mapped to a choice."""
         query, clues = yield from self.coordinator_query(question)
         (reply,) = yield from ask([Call(COORDINATOR, "answer", query)])
-        rationale, text = split_rationale(reply.text) if self.config.template.rationale else (None, reply.text)
+        rationale, text = split_rationale(reply.text)
         choice = yield from ensembles.to_choice(text, question.choices)
         return Prediction(question.id, choice, reply.confidence, clues, rationale=rationale)
 

@@ -1,5 +1,6 @@
 """The coordinator's prompt (the Cola paper, Tables 1, 9 and 10), for any number of experts."""
 
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 
@@ -8,6 +9,7 @@ from colavision.records import Clue, Query
 
 _NUMBERS = dict(enumerate(["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"], 2))
 _ANSWER_IS = "The answer is:"
+_HOW_SURE = re.compile(r"\(\d+% sure\)?\.?")
 
 
 def build_prompt(
@@ -56,9 +58,9 @@ def rationale_target(rationale: str, answer: str) -> str:
 
 
 def split_rationale(text: str) -> tuple[str | None, str]:
-    """The rationale, if there is one, and the answer."""
+    """The rationale, if there is one, and the answer, without any "(60% sure)" that was copied from the prompt."""
     rationale, found, answer = text.rpartition(_ANSWER_IS)
-    return (rationale.removeprefix("Rationale:").strip() if found else None), answer.strip()
+    return (rationale.removeprefix("Rationale:").strip() if found else None), _HOW_SURE.sub("", answer).strip()
 
 
 def _instruction(template: Template, names: list[str], has_choices: bool) -> str:

@@ -1,6 +1,7 @@
 """Loading released weights onto the right device, in the right precision."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,8 @@ def load_weights(loader: Any, name: str, dtype: torch.dtype, **options: Any) -> 
         from peft import PeftModel
 
         model = load_weights(loader, base, dtype, **options)
-        return PeftModel.from_pretrained(model, hub.locate(name)[0]).merge_and_unload()
+        with warnings.catch_warnings(action="ignore"):  # that FLAN-T5's head is not tied, which is as it should be
+            return PeftModel.from_pretrained(model, hub.locate(name)[0]).merge_and_unload()
     if dtype == torch.float16 and load_part(transformers.AutoConfig, name).get_text_config().model_type == "t5":
         raise SetupError(f"{name} is a T5 model, which overflows in fp16. Use bf16 or fp32.")
     model, report = load_part(loader, name, dtype=dtype, output_loading_info=True, **options)
@@ -81,4 +83,5 @@ def load_for_inference(loader: Any, spec: ModelSpec, name: str | None = None, **
 def adapter_base(name: str) -> str | None:
     """The model that the folder `name` adapts, if it holds a peft adapter."""
     file = Path(hub.locate(name)[0]) / "adapter_config.json"
-    return json.loads(file.read_bytes())["base_model_name_or_path"] if file.is_file() else None
+    adapter = json.loads(file.read_bytes()) if file.is_file() else {}
+    return "@".join(filter(None, map(adapter.get, ("base_model_name_or_path", "revision")))) or None

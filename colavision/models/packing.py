@@ -41,7 +41,7 @@ def pack_linears(model: nn.Module) -> nn.Module:
                 if type(child) is nn.Linear and _packable(child.weight):
                     setattr(module, name, PackedLinear(child))
             _fuse_activation(module)
-        _tune_allocator()
+        tune_allocator()
     return model
 
 
@@ -58,7 +58,7 @@ def _packable(weight: Tensor) -> bool:
     return weight.device.type == "cpu" and (bf16 or weight.dtype == torch.float32)
 
 
-def _tune_allocator() -> None:
+def tune_allocator() -> None:
     """Give back the unpacked weights, but keep later tensors' memory: the kernel would zero fresh pages for each."""
     if platform.libc_ver()[0] == "glibc":
         libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from colavision import storage
 from colavision.config import Config, ModelSpec
-from colavision.config.trained import _learned, write_record
+from colavision.config.trained import learned_settings, write_record
 from colavision.config.training import Tuning
 from colavision.coordinator.language import load_config, model_class
 from colavision.errors import ColaError
@@ -47,7 +47,7 @@ class ColaRecipe(Recipe):
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"coordinator.model": hub.version(self.name), **_learned(self.config)}
+        return {"coordinator.model": hub.version(self.name), **learned_settings(self.config)}
 
     @property
     def learning_rates(self) -> Mapping[Tuning, float]:

@@ -14,7 +14,7 @@ from transformers.activations import NewGELUActivation
 from colavision.config.training import TrainSettings
 from colavision.errors import SetupError
 from colavision.models.attention import use_quickest_attention
-from colavision.models.packing import _tune_allocator
+from colavision.models.packing import tune_allocator
 from colavision.training.plan import Plan
 from colavision.training.recipe import Recipe
 
@@ -123,7 +123,7 @@ class _Loss(nn.Module):
 def _prepare(model: nn.Module, settings: TrainSettings, device: torch.device) -> None:
     if device.type == "cpu":
         use_quickest_attention(model)
-        _tune_allocator()
+        tune_allocator()
     for module in list(model.modules()):
         for name, child in module.named_children():
             if isinstance(child, NewGELUActivation):  # the same function in one kernel instead of eight

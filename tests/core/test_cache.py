@@ -26,8 +26,16 @@ def store(folder, key, reply):
 
 @pytest.mark.parametrize(
     "change",
-    [{"model": "a/b@2"}, {"precision": "fp32"}, {"answer_tokens": 3}, {"beams": 2}, {"top_k": 5}, {"seed": 1}]
-    + [{"options": {"tiling": True}}, {"kind": "chat"}],
+    [
+        {"model": "a/b@2"},
+        {"precision": "fp32"},
+        {"answer_tokens": 3},
+        {"beams": 2},
+        {"top_k": 5},
+        {"seed": 1},
+        {"options": {"tiling": True}},
+        {"kind": "chat"},
+    ],
 )
 def test_what_changes_an_answer_changes_its_key(change):
     assert fingerprint(SPEC.model_copy(update=change), "answer") != fingerprint(SPEC, "answer")

@@ -52,7 +52,7 @@ def test_the_instruction_comes_once_before_the_exemplars():
 
 def test_a_rationale_is_split_from_its_answer():
     assert split_rationale(rationale_target("It is green.", "grassy")) == ("It is green.", "grassy")
-    assert split_rationale("grassy") == (None, "grassy")
+    assert split_rationale("grassy (60% sure).") == (None, "grassy")
 
 
 def test_exemplars_are_seeded_and_never_show_the_questions_picture(tmp_path):

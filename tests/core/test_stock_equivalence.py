@@ -54,14 +54,14 @@ def test_blip_answers_and_scores(size, queries):
         stock("BlipForQuestionAnswering", name),
     )
     answers, scores = expert.answer(queries), expert.score(queries)
-    for query, answer, scored in zip(queries, answers, scores, strict=True):
+    for query, answer in zip(queries, answers, strict=True):
         inputs = processor(load_image(query.pictures[0]), query.text, return_tensors="pt")
         assert answer.text == processor.decode(
             model.generate(**inputs, max_new_tokens=6)[0, 1:], skip_special_tokens=True
         )
     assert expert.answerer.features.encoded == len({query.pictures for query in queries})
     states = model.text_encoder(inputs.input_ids, encoder_hidden_states=model.vision_model(inputs.pixel_values)[0])[0]
-    for choice, score in zip(query.choices, scored.scores, strict=True):
+    for choice, score in zip(query.choices, scores[-1].scores, strict=True):
         ids = torch.tensor([model.decoder_start_token_id, *processor.tokenizer(choice).input_ids[1:]])
         logits = model.text_decoder(ids[None, :-1], encoder_hidden_states=states).logits[0]
         assert score == pytest.approx(likelihood(logits, ids[1:]), abs=2e-3)
