@@ -154,6 +154,15 @@ def speed(questions: Path, config: str = "cola-cpu", scale: float = 1.0, peer_dt
     print(f"Answers equal to the batch path's: {same} of {len(expected)}")
 
 
+def megabytes(process: psutil.Process) -> dict[str, int]:
+    sizes: Counter[str] = Counter()
+    for member in process.children(recursive=True):
+        with suppress(psutil.Error):
+            replica = "".join(member.cmdline()).partition("ServeReplica:default:")[2].partition(".")[0].strip()
+            sizes[replica or "Ray"] += member.memory_info().rss // 10**6
+    return {"all": sizes.total(), **sizes}
+
+
 @app.command()
 def soak(requests: int = 2000) -> None:
     """Memory as the requests go by, and then four times as many clients as the queue holds."""
@@ -172,8 +181,7 @@ def soak(requests: int = 2000) -> None:
         for start in range(0, 5 * step, step):
             result = load(client, bodies(range(start, start + step)), 16)
             statuses = Counter(response.status_code for response in result.responses)
-            megabytes = sum(member.memory_info().rss for member in process.children(recursive=True)) / 1e6
-            print(f"After {start + step} requests: {megabytes:.0f} MB resident, statuses {dict(statuses)}", flush=True)
+            print(f"After {start + step} requests {dict(statuses)}, MB resident: {megabytes(process)}", flush=True)
         responses = load(client, bodies(range(requests, requests + 256)), 256).responses
     answered = sum(response.status_code == 200 and response.json()["error"] is None for response in responses)
     refused = sum(response.status_code in (429, 503) and "retry-after" in response.headers for response in responses)

@@ -19,6 +19,12 @@ from colavision.errors import ColaError
 from serve_apps.graph import bind_graph
 from serve_apps.guards import KEY_VARIABLE, is_loopback, key_digest
 
+# For a Ray that is started here, and so shares its cores with the models.
+PRIVATE_RAY = {
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3",  # each wake-up stalls all of a model's threads
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",  # on a busy machine, Serve's own 5 s kill a proxy that is starting
+}
+
 
 class Mistake(click.ClickException):
     """`serve run` prints it as one line, and `serve status` shows it for a Serve config."""
@@ -64,12 +70,12 @@ def _require_key(host: str | None, key: str) -> None:
 
 def _join_ray() -> None:
     """The models' shares depend on the cluster, but `serve run` joins it only after it has built the application."""
+    for name, value in PRIVATE_RAY.items():
+        os.environ.setdefault(name, value)
     context = click.get_current_context(silent=True)
     flags = context.params if context else {}
     environment = parse_runtime_env_args(*map(flags.get, ("runtime_env", "runtime_env_json", "working_dir")))
     address, metrics_port = flags.get("address"), flags.get("metrics_export_port")
     if environment or metrics_port or address not in (None, os.environ.get("RAY_ADDRESS")):
         ray.init(address, runtime_env=environment, _metrics_export_port=metrics_port, ignore_reinit_error=True)
-    # For a private Ray, which shares its cores with the models: each wake-up stalls all of a model's threads.
-    os.environ.setdefault("RAY_SERVE_CONTROL_LOOP_INTERVAL_S", "0.3")
     cluster.connect()
