@@ -10,7 +10,7 @@ from colavision.config import ModelSpec
 from colavision.experts.qformer import image_vectors, vision_states
 from colavision.mmicl.checkpoints import Checkpoint
 from colavision.mmicl.model import interleave, preprocessor
-from colavision.mmicl.prompts import in_words, passages, shortenings
+from colavision.mmicl.prompts import as_asked, in_words, passages, shortenings
 from colavision.mmicl.tokens import PROMPT_TOKENS, Prompt
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, score_continuations
@@ -76,7 +76,8 @@ class MmiclExpert(Model):
         embeddings, mask = pad([row.embeddings for row in rows], "left" if self.tokens.decoder_only else "right")
         tokenizer, queries = self.tokens.tokenizer, [row.query for row in rows]
         inputs = {"inputs_embeds": embeddings, "attention_mask": mask, "eos_token_id": tokenizer.eos_token_id}
-        return generate(self.language, tokenizer, self.spec, queries, max_tokens, **inputs)
+        replies = generate(self.language, tokenizer, self.spec, queries, max_tokens, **inputs)
+        return [reply._replace(text=as_asked(reply.text, query)) for reply, query in zip(replies, queries, strict=True)]
 
     def _score(self, rows: list[_Row]) -> list[Reply]:
         choices = [[self.tokens.answer(in_words(choice, row.query)) for choice in row.query.choices] for row in rows]

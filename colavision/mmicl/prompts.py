@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from colavision.models.interleaving import declare_apart, refer
+from colavision.models.interleaving import declare_apart, refer, renumber
 from colavision.records import Picture, Query
 
 PICTURE = "\ufffc"  # Unicode's object replacement character stands where a picture goes
@@ -53,9 +53,19 @@ def passages(query: Query) -> tuple[Passage, ...]:
 
 def in_words(answer: str, query: Query) -> str:
     """An answer to `query`. It says "image 2", since the frozen output head never learned the image tokens."""
-    return refer(answer, len(query.pictures), sum(len(shot.pictures) for shot, _ in query.shots))
+    return refer(answer, len(query.pictures), _first(query))
+
+
+def as_asked(answer: str, query: Query) -> str:
+    """A model's answer, with images numbered as the question numbers them."""
+    first = _first(query)
+    return renumber(answer, range(first, first + len(query.pictures)), -first)
 
 
 def shortenings(query: Query) -> Iterator[Query]:
     """`query`, then `query` without its first exemplar, and so on."""
     return (query._replace(shots=query.shots[start:]) for start in range(len(query.shots) + 1))
+
+
+def _first(query: Query) -> int:
+    return sum(len(shot.pictures) for shot, _ in query.shots)

@@ -56,8 +56,12 @@ def refer(text: str, count: int, first: int = 0, token: Token | None = None) -> 
             raise ColaError(f"The text refers to {match[0]}, but {cause}. Add the image or change the reference.")
         return token(first + number) if token else f"image {first + number}"
 
-    def renumbered(match: re.Match[str]) -> str:
-        return f"{match[1]}{first + int(match[2])}" if int(match[2]) < count else match[0]
-
     # The plain words "image 1" would otherwise point at an exemplar's picture.
-    return REFERENCE.sub(reference, _WORDS.sub(renumbered, text) if first else text)
+    return REFERENCE.sub(reference, renumber(text, range(count), first) if first else text)
+
+
+def renumber(text: str, numbers: range, shift: int) -> str:
+    """`text` with `shift` added to each of `numbers` where it follows the word "image"."""
+    return _WORDS.sub(
+        lambda match: f"{match[1]}{int(match[2]) + shift}" if int(match[2]) in numbers else match[0], text
+    )

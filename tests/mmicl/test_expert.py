@@ -92,7 +92,7 @@ def test_alone_with_exemplars_and_as_a_cola_expert(models, photos, write):
     assert list(few.probabilities) == asked[2]
     assert few.probabilities != zero.probabilities
     assert clue.caption.startswith("Image 0: ")
-    assert clue.answer == zero.clues["MMICL"].answer
+    assert clue.answer == Cola("tiny", settings=experts | {"method": "direct"}).ask(*asked[:2]).prediction
 
 
 def test_the_papers_recipe_is_a_preset():

@@ -3,7 +3,7 @@ import transformers
 
 from colavision.errors import ColaError
 from colavision.mmicl import checkpoints
-from colavision.mmicl.prompts import PICTURE, Passage, in_words, passages
+from colavision.mmicl.prompts import PICTURE, Passage, as_asked, in_words, passages
 from colavision.mmicl.tokens import Tokens
 from colavision.models.interleaving import declare
 from colavision.records import Picture, Query
@@ -56,6 +56,7 @@ def test_the_papers_format_numbers_images_through_the_prompt():
         ),
     )
     assert in_words("<image1>", query) == "image 2"
+    assert as_asked("image 2", query) == "image 1"
 
 
 @pytest.mark.parametrize("appended", [[], ["<image>"], ["<image>", "图", *(f"<image{n}>" for n in range(20))]])
