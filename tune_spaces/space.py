@@ -71,7 +71,7 @@ class Space(BaseModel):
         axes = [_axis(key, values) for key, values in self.grid.items()]
         points = []
         for parts in product(*filter(None, (variants, *axes, self._draws()))):
-            labels, changes = {}, dict(self.set)
+            labels, changes = dict[str, Any](), dict(self.set)
             for part in parts:
                 labels |= part.labels
                 changes |= part.changes

@@ -76,6 +76,16 @@ def test_every_space_runs(name, without_ray, experts_here, few, data, monkeypatc
     assert load_config(f"{out}/best.yaml").name == f"{name}: {report['trials'][report['best']]['name']}"
 
 
+def test_a_cascade_that_settles_early_costs_less(without_ray, experts_here, few, data, tmp_path):
+    fitted_for = [f"{name}: {spec.model}" for name, spec in load_config("tiny").experts.items()]
+    pool = {"fitted_for": fitted_for, "weights": {"choices": [{"BLIP": 1}, {"BLIP": 1, "coordinator": 1}]}}
+    space = Space(name="own", set={"method": "pool", "pool": pool}, grid={"pool.settle_at": [0, 1]})
+    report = run_sweep(space, make_tasks([data.val], limit=2), str(tmp_path), config="tiny", cache=few[1])
+    early, late = report["trials"]
+    assert early["seconds"] < late["seconds"] and early["other_calls"] == 0 < late["other_calls"]
+    assert early["expert_calls"] == late["expert_calls"] == early["failed_rows"] == late["failed_rows"] == 0
+
+
 @pytest.mark.ray
 def test_tune_drives_train_and_stops_a_hopeless_trial(local_ray, experts_here, few, data, tmp_path, monkeypatch):
     training, cache, *_ = few
