@@ -33,11 +33,9 @@ def connect(**options: Any) -> None:
     if ray.is_initialized():
         return
     running = os.environ.get("RAY_ADDRESS") or ray._private.services.find_bootstrap_address(None)
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Ray Data trips an error line there for every pool
-    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if running and running != "local":
         try:
-            ray.init(**quiet)
+            _init_quietly()
         except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
             raise SetupError(
                 f"Cannot join the Ray cluster at {running}: {error} Set RAY_ADDRESS=local to start a private one."
@@ -45,9 +43,23 @@ def connect(**options: Any) -> None:
     else:
         os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
         ray_constants.ENABLE_RAY_CLUSTER = False
+        # At Ray's default of 15, any other busy program starves the workers.
         os.environ.setdefault("RAY_worker_niceness", "0")
         with without_dashboard():
-            ray.init("local", include_dashboard=False, **quiet | options)
+            _init_quietly(address="local", include_dashboard=False, **options)
+
+
+def _init_quietly(**options: Any) -> None:
+    """Ray Data trips a C++ error line for every pool, and raising that log's level prints a line of its own."""
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stderr = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def without_dashboard() -> Any:
@@ -85,10 +97,7 @@ def require_shared(location: storage.Location, what: str) -> None:
     here = ray.get_runtime_context().get_node_id()
     others = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
     folder = next(path for path in _outwards(storage.absolute(location)) if Path(path).is_dir())
-    if others:
-        shared = _seen_from(others, folder)
-    else:
-        shared = not capacity().autoscaling or _on_network_disk(folder)
+    shared = _seen_from(others, folder) if others else not capacity().autoscaling or _on_network_disk(folder)
     if not shared:
         raise SetupError(
             f"{what} {location} is on this node only, and the cluster has others. "

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
 import pyarrow as pa
 import ray
 import ray.data
@@ -19,10 +20,13 @@ from actors.workers import Feeder, Worker
 from colavision.clues.backlog import Backlog
 from colavision.clues.session import Computed
 from colavision.config import ModelSpec
+from colavision.config.models import KINDS
 from colavision.errors import SetupError
+from colavision.models import hub
+from colavision.models.sizing import refuse_oversized
 
 _MOST_BLOCKS = 4096  # Ray Data keeps a record of each on the driver
-_PATIENCE_SECONDS = 20
+_PATIENCE_SECONDS = 10
 
 logger = logging.getLogger("colavision")
 
@@ -35,6 +39,8 @@ def compute(models: Mapping[str, ModelSpec], backlog: Backlog) -> Iterator[Compu
         for source in (spec.model, spec.caption_model):
             if source and Path(source).is_absolute():
                 cluster.require_shared(source, f"The folder of {name}")
+    if len(ray.nodes()) == 1 and not capacity.autoscaling:
+        _download_here([models[name] for name in backlog.batches])
     feeder = ray.remote(Feeder).options(**cluster.on_node(), max_restarts=-1, max_task_retries=-1).remote(backlog.path)
     try:
         for wave in plan_waves(models, {name: len(numbers) for name, numbers in backlog.batches.items()}, capacity):
@@ -44,11 +50,20 @@ def compute(models: Mapping[str, ModelSpec], backlog: Backlog) -> Iterator[Compu
         ray.kill(feeder)
 
 
+def _download_here(specs: list[ModelSpec]) -> None:
+    """Workers would download too, but with no progress to be seen."""
+    for spec in specs:
+        if spec.kind in KINDS and not spec.traits.remote:
+            refuse_oversized(spec, psutil.virtual_memory().total)
+            hub.download(spec.model)
+            hub.download(spec.caption_model or "")
+
+
 def _stage(pool: Pool, spec: ModelSpec, numbers: range, feeder: Any) -> ray.data.Dataset:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     step = math.ceil(len(numbers) / _MOST_BLOCKS)
     runs = [pa.table({"start": [start], "stop": [min(start + step, numbers.stop)]}) for start in numbers[::step]]
-    dataset = ray.data.from_arrow(runs)  # no read tasks, which would need a CPU that the pool already holds
+    dataset = ray.data.from_blocks(runs)  # no tasks to read them, which would need a CPU that the pool already holds
     context = dataset.context
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size = 1  # a finished batch reaches the cache without waiting for others
@@ -57,7 +72,9 @@ def _stage(pool: Pool, spec: ModelSpec, numbers: range, feeder: Any) -> ray.data
     return dataset.map_batches(
         Worker,
         fn_constructor_args=(spec, feeder),
-        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=pool.replicas, max_tasks_in_flight_per_actor=1),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=pool.replicas, initial_size=pool.replicas, max_tasks_in_flight_per_actor=2
+        ),
         batch_size=1,
         num_cpus=pool.cpus,
         num_gpus=pool.gpus,

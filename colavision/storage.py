@@ -58,7 +58,7 @@ def reading(location: Location) -> Iterator[IO[bytes]]:
             store, path = filesystem(location)
             file = store.open(path, "rb")
         else:
-            file = Path(location).expanduser().open("rb")  # noqa: SIM115
+            file = Path(location).expanduser().open("rb")
     except FileNotFoundError:
         raise ColaError(f"{location} does not exist.") from None
     except (OSError, ValueError) as error:

@@ -14,11 +14,24 @@ from ray_jobs.show_saliency import saliency
 from ray_jobs.train_cola import train
 from ray_jobs.train_mmicl import train_mmicl
 
+COMMANDS = (
+    ask,
+    answer,
+    extract,
+    evaluate,
+    score,
+    calibrate,
+    train,
+    sweep,
+    saliency,
+    build_mic,
+    assemble_mmicl,
+    train_mmicl,
+)
+
 
 def main() -> None:
-    run(
-        ask, answer, extract, evaluate, score, calibrate, train, sweep, saliency, build_mic, assemble_mmicl, train_mmicl
-    )
+    run(*COMMANDS)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ temporary file, so memory does not grow with the cache.
 import gzip
 import json
 import logging
+import math
 import os
 import sqlite3
 import time
@@ -39,7 +40,7 @@ class ClueCache:
         )
         self._indexed: set[str] = set()
         self._unwritten: defaultdict[str, list[str]] = defaultdict(list)
-        self._flushed_at = time.monotonic()
+        self._flushed_at = -math.inf
 
     def get(self, key: str) -> Reply | None:
         found = self._index.execute("SELECT line FROM replies WHERE key = ?", (key,)).fetchone()

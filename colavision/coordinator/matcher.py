@@ -15,6 +15,7 @@ from colavision.records import Query, Reply
 class Matcher(Model):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
+        hub.download(spec.model)
         source, revision = hub.locate(spec.model)
         # Always fp32: it is cheap, and close choices differ in the third digit.
         self.encoder = pack_linears(SentenceTransformer(source, revision=revision, device=str(pick_device(spec))))

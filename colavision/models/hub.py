@@ -1,7 +1,9 @@
 """Finding a model's files and naming their exact version, without importing torch."""
 
 import hashlib
+import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable
@@ -49,11 +51,56 @@ def locate(name: str) -> tuple[str, str | None]:
 
         return _made_once(name, lambda folder: build_tiny(*locate(name.removeprefix(TINY)), folder)), None
     if storage.is_uri(name):
-        return _made_once(version(name), lambda folder: _download(name, folder)), None
+        return _made_once(version(name), lambda folder: _copy(name, folder)), None
     if _is_folder(name):
         return name, None
+    # From a folder, transformers asks the Hub nothing. By name it asks a dozen times, which stalls a machine offline.
+    return (folder, None) if (folder := _downloaded(name)) else split_revision(name)
+
+
+def split_revision(name: str) -> tuple[str, str | None]:
     repository, _, revision = name.partition("@")
     return repository, revision or None
+
+
+def is_on_hub(name: str) -> bool:
+    return bool(name) and not name.startswith(TINY) and not _is_folder(name)
+
+
+def download(name: str) -> None:
+    """Fetch what loading `name` needs, unless it is already here, with progress bars."""
+    if not is_on_hub(name) or _downloaded(name):
+        return
+    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub.utils import enable_progress_bars
+
+    repository, revision = split_revision(name)
+    enable_progress_bars()
+    try:
+        files = _needed(list_repo_files(repository, revision=revision))
+        folder = snapshot_download(repository, revision=revision, allow_patterns=files)
+    except Exception as error:  # the HTTP client's errors share no base with the Hub's
+        raise SetupError(f"Cannot download {repository}: {str(error).strip().splitlines()[0]}") from error
+    with storage.replacing(_receipt(name)) as receipt:
+        receipt.write(json.dumps([folder, files]).encode())
+
+
+def _needed(files: list[str]) -> list[str]:
+    """Repositories hold their weights in several formats."""
+    weights = [file for file in files if re.fullmatch(r"(\d+_\w+/)?(adapter_)?model[-\w]*\.safetensors", file)]
+    weights = weights or [file for file in files if re.fullmatch(r"(\d+_\w+/)?pytorch_model[-\w]*\.bin", file)]
+    return weights + [file for file in files if re.fullmatch(r"(\d+_\w+/)?[^/]+\.(json|txt|model|jinja)", file)]
+
+
+def _receipt(name: str) -> Path:
+    return storage.home() / "downloads" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.json"
+
+
+def _downloaded(name: str) -> str | None:
+    if not _receipt(name).is_file():
+        return None
+    folder, files = json.loads(_receipt(name).read_bytes())
+    return folder if all(Path(folder, file).exists() for file in files) else None
 
 
 def _is_part_of_model(file: Path) -> bool:
@@ -76,7 +123,7 @@ def _pin(name: str) -> str:
         return name
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository, revision = locate(name)
+    repository, revision = split_revision(name)
     try:
         # The copy on disk wins, so that runs work offline and a moved branch never outdates the clue cache.
         file = try_to_load_from_cache(repository, "config.json", revision=revision)
@@ -89,7 +136,7 @@ def _pin(name: str) -> str:
     return f"{repository}@{Path(file).parent.name}"
 
 
-def _download(uri: str, folder: Path) -> None:
+def _copy(uri: str, folder: Path) -> None:
     store, path = storage.filesystem(uri)
     for file in store.ls(path, detail=True):
         if file["type"] == "file":

@@ -63,6 +63,7 @@ def load_weights(loader: Any, name: str, dtype: torch.dtype, **options: Any) -> 
             return PeftModel.from_pretrained(model, hub.locate(name)[0]).merge_and_unload()
     if dtype == torch.float16 and load_part(transformers.AutoConfig, name).get_text_config().model_type == "t5":
         raise SetupError(f"{name} is a T5 model, which overflows in fp16. Use bf16 or fp32.")
+    hub.download(name)
     model, report = load_part(loader, name, dtype=dtype, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
         raise SetupError(f"{name} lacks {len(missing)} tensors of a {type(model).__name__}, such as {missing[0]}.")

@@ -63,7 +63,7 @@ def _count_in_folder(folder: str) -> int | None:
 def _count_on_hub(name: str) -> int | None:
     from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
-    repository, revision = hub.locate(name)
+    repository, revision = hub.split_revision(name)
     file = try_to_load_from_cache(repository, "config.json", revision=revision)
     file = file if isinstance(file, str) else hf_hub_download(repository, "config.json", revision=revision)
     if count := _count_in_folder(str(Path(file).parent)):

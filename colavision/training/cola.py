@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer
 
-from colavision import storage
 from colavision.config import Config, ModelSpec
 from colavision.config.trained import learned_settings, write_record
 from colavision.config.training import Tuning
@@ -94,7 +93,8 @@ class ColaRecipe(Recipe):
 
     def export(self, model: nn.Module, folder: Path) -> None:
         if adapter := getattr(model, "active_peft_config", None):
-            base = (self.name, None) if storage.is_uri(self.name) else hub.locate(self.name)
+            base = hub.locate(self.name) if self.name.startswith(hub.TINY) else (self.name, None)
+            base = hub.split_revision(self.name) if hub.is_on_hub(self.name) else base
             adapter.base_model_name_or_path, adapter.revision = base
             model.save_pretrained(folder, save_embedding_layers=False)
             (folder / "README.md").unlink(missing_ok=True)  # peft's blank model card

@@ -1,23 +1,10 @@
 import json
-import sys
 
 import pytest
 from toy_models import asked, read_lines, toy_config, toy_questions
 
 from colavision import Cola, examples
 from colavision.inputs.questions import read_questions
-from ray_jobs.cli import main
-
-
-@pytest.fixture
-def colavision(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["colavision", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.ray

@@ -16,6 +16,7 @@ from colavision.experts.ofa.model import Memory
 from colavision.experts.ofa.search import Search
 from colavision.experts.ofa.settings import BOS, EOS
 from colavision.experts.ofa.trunk import STRIDE
+from colavision.models import hub
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, sum_scores
 from colavision.models.features import FeatureCache
@@ -34,6 +35,7 @@ class Ofa(Model):
         self.device = pick_device(spec)
         self.dtype = pick_dtype(spec.precision, self.device)
         refuse_oversized(spec, memory_bytes(self.device))
+        hub.download(spec.model)
         model, self.tokenizer = load_part(OfaLoader, spec.model)
         largest = STRIDE * model.settings.image_bucket_size
         if not isinstance(resolution, int) or not STRIDE <= resolution <= largest:

@@ -1,0 +1,33 @@
+"""Every benchmark in turn: run_all.py DATA [NAME]... Run it on an idle machine; all of them take about an hour.
+
+DATA holds questions/aokvqa-train.jsonl, aokvqa-val.jsonl and pope-val.jsonl, and the photos that they name.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+data, *only = sys.argv[1:]
+train, val, pope = (f"{data}/questions/{name}.jsonl" for name in ("aokvqa-train", "aokvqa-val", "pope-val"))
+BENCHMARKS = {
+    "start-up": ["start_up.py"],
+    "towers": ["towers.py"],
+    "fp32": ["cola_speed.py", val, "stock-fp32", "cola-cpu", "--limit", "32"],
+    "one-a-photo": ["cola_speed.py", val, "stock-bf16", "cola-cpu", "default-cpu"],
+    "six-a-photo": ["cola_speed.py", pope, "stock-bf16", "cola-cpu", "default-cpu"],
+    "serving": ["serving.py", "speed", val],
+    "soak": ["serving.py", "soak"],
+    "training": ["training.py", train, "--model", "google/flan-t5-base"],
+    "sweeps": ["sweeps.py", val, "--train", train],
+    "mmicl": ["mmicl_speed.py"],
+    "ofa": ["ofa_speed.py"],
+    "reading": ["read_questions.py"],
+    "scoring": ["scoring.py"],
+    "scale": ["scale.py"],
+}
+if unknown := set(only) - set(BENCHMARKS):
+    sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
+for name in only or BENCHMARKS:
+    script, *arguments = BENCHMARKS[name]
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments], check=True)
