@@ -12,8 +12,8 @@ train, val, pope = (f"{data}/questions/{name}.jsonl" for name in ("aokvqa-train"
 BENCHMARKS = {
     "start-up": ["start_up.py"],
     "towers": ["towers.py"],
-    "fp32": ["cola_speed.py", val, "stock-fp32", "cola-cpu", "--limit", "32"],
-    "one-a-photo": ["cola_speed.py", val, "stock-bf16", "cola-cpu", "default-cpu"],
+    "stock": ["cola_speed.py", val, "stock-fp32", "stock-bf16", "cola-cpu", "default-cpu", "--limit", "40"],
+    "presets": ["cola_speed.py", val, "cola-cpu", "default-cpu", "--limit", "250"],
     "six-a-photo": ["cola_speed.py", pope, "stock-bf16", "cola-cpu", "default-cpu"],
     "serving": ["serving.py", "speed", val],
     "soak": ["serving.py", "soak"],

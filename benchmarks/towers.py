@@ -11,10 +11,11 @@ from colavision.experts.blip.network import see
 from colavision.models.loading import load_for_inference, pick_dtype
 from colavision.models.packing import PackedLinear
 
+IMAGES = 4
 NAME = "Salesforce/blip-image-captioning-large"
 
 
-def best_seconds(function, repeats=4):
+def best_seconds(function, repeats=3):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -36,7 +37,7 @@ def openvino_tower(pixels):
 
 
 with torch.no_grad():
-    dtype, pixels = pick_dtype("auto", torch.device("cpu")), torch.randn(1, 3, 384, 384)
+    dtype, pixels = pick_dtype("auto", torch.device("cpu")), torch.randn(IMAGES, 3, 384, 384)
     layer, inputs = PackedLinear(torch.nn.Linear(2048, 2048, dtype=dtype)), torch.randn(2048, 2048, dtype=dtype)
     peak = 2 * 2048**3 / best_seconds(lambda: layer(inputs), 30)
     print(f"Peak in {dtype}: {peak / 1e9:.0f} GFLOP/s")
@@ -49,4 +50,4 @@ with torch.no_grad():
     ours = load_for_inference(BlipForConditionalGeneration, ModelSpec(kind="blip", model=NAME, gpus=0)).vision_model
     times["ours"] = best_seconds(lambda: see(ours, pixels.to(dtype)))
     for name, seconds in times.items():
-        print(f"{name:9} {seconds:.3f} s an image, {operations / seconds / peak:.0%} of the peak")
+        print(f"{name:9} {seconds / IMAGES:.3f} s an image, {IMAGES * operations / seconds / peak:.0%} of the peak")

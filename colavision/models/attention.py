@@ -33,8 +33,12 @@ def _by_products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None,
     groups, keys = key.shape[1:3]
     if mask is None and bias is None and heads == groups and length * keys > _SCORES_AT_ONCE // 4:
         step = max(torch.get_num_threads(), _SCORES_AT_ONCE // (length * keys))
-        parts = zip(*(tensor.flatten(0, 1).contiguous().split(step) for tensor in (query, key.mT, value)), strict=True)
-        return torch.cat([(q @ k).softmax(-1) @ v for q, k, v in parts]).unflatten(0, (batch, heads))
+        output = query.new_empty(batch * heads, length, value.shape[-1])
+        parts = (tensor.contiguous().flatten(0, 1).split(step) for tensor in (query, key, value))
+        for q, k, v, out in zip(*parts, output.split(step), strict=True):
+            scores = q @ k.mT
+            torch.bmm(torch.softmax(scores, -1, out=scores), v, out=out)
+        return output.unflatten(0, (batch, heads))
     # Heads that share their keys are stacked as extra queries, so the keys are never repeated.
     scores = (query.reshape(batch, groups, -1, query.shape[-1]) @ key.mT).view(batch, heads, length, keys)
     if bias is not None:

@@ -35,8 +35,8 @@ class FeatureCache(Generic[Features]):
     def __call__(self, pictures: Sequence[Picture]) -> list[Features]:
         keys = [picture.digest or picture for picture in pictures]
         missing = {key: picture for key, picture in zip(keys, pictures, strict=True) if key not in self._recent}
-        # On a CPU one picture already fills the cores, and more would only spill out of its caches.
-        step = 1 if self._on_cpu else 32
+        # A few pictures already fill a CPU's cores, and more would only spill out of its caches.
+        step = 4 if self._on_cpu else 32
         order = list(missing)
         with ThreadPoolExecutor(torch.get_num_threads() if self._on_cpu else 8) as threads:
             inputs = threads.map(lambda picture: self._prepare(load_image(picture)), missing.values())
