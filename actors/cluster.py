@@ -17,6 +17,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from colavision import storage
 from colavision.errors import SetupError
 
+TRAINING = "training"  # a Ray resource, one for each GPU of the nodes that are meant for training
+
 
 class Capacity(NamedTuple):
     """The most that the cluster can have, counting the nodes that its autoscaler may add."""
@@ -26,6 +28,7 @@ class Capacity(NamedTuple):
     largest_node_cpus: float
     largest_node_gpus: float
     autoscaling: bool = False
+    training_gpus: float = 0  # those of the nodes that declare TRAINING
 
 
 def connect(**options: Any) -> None:
@@ -81,6 +84,7 @@ def capacity() -> Capacity:
         *(max(total(resource, nodes), total(resource, possible)) for resource in ("CPU", "GPU")),
         *(max(resources.get(resource, 0) for resources, _ in nodes + possible) for resource in ("CPU", "GPU")),
         autoscaling=any(total(resource, possible) > total(resource, nodes) for resource in ("CPU", "GPU")),
+        training_gpus=max(total(TRAINING, nodes), total(TRAINING, possible)),
     )
 
 

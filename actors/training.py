@@ -15,7 +15,6 @@ import ray.data
 import ray.train
 import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
-from ray._private.state import state
 from ray.train.torch import TorchTrainer, get_device
 from ray.util.queue import Queue
 
@@ -28,7 +27,6 @@ from colavision.training.folder import History, RunFolder
 from colavision.training.recipe import Recipe, Row
 
 _READER_CPUS = 0.05  # left free beside each worker, or Ray Data would never be scheduled
-_RESERVED = "training"  # a Ray resource, one for each GPU of the nodes that are meant for training
 _CPUS_PER_GPU = 4
 _EXAMPLES_PER_NEW_GPU = 10_000
 
@@ -72,7 +70,8 @@ def fit(
     cluster.require_shared(run.location, "The output folder")
     for location in filter(None, (data, validation)):
         cluster.require_shared(location, "The training data")
-    capacity, reserved = cluster.capacity(), _reserved_gpus()
+    capacity = cluster.capacity()
+    reserved = capacity.training_gpus
     layout = lay_out(settings, capacity._replace(gpus=reserved or capacity.gpus), examples, cpus)
     fixed = {"train.workers": layout.workers, "the examples' checksum": _checksum(data, validation)}
     run.claim(run_identity(recipe, settings) | fixed)
@@ -91,7 +90,8 @@ def fit(
                 scaling_config=ray.train.ScalingConfig(
                     num_workers=layout.workers,
                     use_gpu=layout.gpu,
-                    resources_per_worker={"CPU": layout.cpus} | ({_RESERVED: 1} if layout.gpu and reserved else {}),
+                    resources_per_worker={"CPU": layout.cpus}
+                    | ({cluster.TRAINING: 1} if layout.gpu and reserved else {}),
                 ),
                 run_config=ray.train.RunConfig(
                     name=run.checkpoints.rpartition("/")[2],
@@ -136,12 +136,6 @@ def lay_out(settings: TrainSettings, capacity: cluster.Capacity, examples: int, 
     if cpus is not None:
         share = min(share, cpus / workers)
     return Layout(workers, gpu, max(round(share - _READER_CPUS, 2), 0.01))
-
-
-def _reserved_gpus() -> float:
-    groups = getattr(state.get_cluster_config(), "node_group_configs", [])
-    possible = sum(group.resources.get(_RESERVED, 0) * abs(group.max_count) for group in groups)  # -1 is no limit
-    return max(possible, ray.cluster_resources().get(_RESERVED, 0))
 
 
 def _run(trainer: TorchTrainer) -> None:
@@ -202,7 +196,7 @@ def _dataset(location: str) -> ray.data.Dataset:
     def read(_: object) -> Iterator[pa.Table]:
         yield from parquet_tables(location)
 
-    dataset = ray.data.from_arrow(pa.table({"location": [location]}))
+    dataset = ray.data.from_blocks([pa.table({"location": [location]})])
     context = dataset.context
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size = 2**23

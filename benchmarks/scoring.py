@@ -73,7 +73,8 @@ def time_page(file: Path) -> None:
             "filter": "document.querySelector('[data-filter=wrong]').click()",
             "first search": "byId('search').value = 'scene 77'; search()",
         }.items():
-            timed = f"() => {{ const t = performance.now(); {action}; document.body.offsetHeight; return performance.now() - t }}"
+            work = f"{action}; document.body.offsetHeight"
+            timed = f"() => {{ const t = performance.now(); {work}; return performance.now() - t }}"
             print(f"page: {name} takes {page.evaluate(timed):.0f} ms")
 
 

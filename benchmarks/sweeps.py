@@ -46,7 +46,7 @@ def main() -> None:
         # In one process and without Ray, which favours the baseline.
         space, started = load_space(options.space).narrowed(axes=options.grid), time.perf_counter()
         tasks = make_tasks([options.questions], [options.train])
-        for number, trial in enumerate(make_trials(space, options.config, None, tasks, folder)):
+        for number, trial in enumerate(make_trials(space, options.config, None, tasks)):
             list(Cola(trial.config, cache=f"{folder}/{number}").answer(options.questions, limit=options.limit))
         alone = time.perf_counter() - started
         print(f"each config alone: {alone:.1f} s")

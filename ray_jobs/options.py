@@ -62,3 +62,9 @@ def run(*commands: Callable[..., Any]) -> None:
     except ColaError as error:
         say(f"Error: {error}")
         sys.exit(2)
+    except Exception as error:
+        # Cloud clients raise their own errors, such as for missing credentials, from any call on a URI.
+        if not type(error).__module__.startswith(("botocore", "gcsfs", "google.auth")):
+            raise
+        say(f"Error: Cannot reach the storage: {error}")
+        sys.exit(2)

@@ -12,7 +12,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from actors import cluster
 from actors.cola_training import Prepared, Say, claim_output, fit_coordinator, prepare
-from actors.training import _reserved_gpus, run_identity
+from actors.training import run_identity
 from colavision import storage
 from colavision.config import Config, load_config
 from colavision.coordinator.panel import Panel
@@ -88,7 +88,7 @@ def finetune(trials: Sequence[Trial], out: str, cache: str, early_stopping: bool
 
 def _train_all(jobs: list[Training], finished: Any, early_stopping: bool) -> None:
     capacity = cluster.capacity()
-    gpus, settings = _reserved_gpus() or capacity.gpus, [job.config.train for job in jobs]
+    gpus, settings = capacity.training_gpus or capacity.gpus, [job.config.train for job in jobs]
     # A run takes the whole cluster, unless it names its number of GPU workers.
     fitting = [int(gpus // it.workers) if it.workers and it.device != "cpu" else 1 for it in settings]
     at_once = max(1, min(len(jobs), *fitting))

@@ -7,11 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from colavision import storage
-from colavision.config.loading import _parse_override
+from colavision.config.loading import PATHS, parse_override, read_mapping
 from colavision.errors import ColaError
 
 SPACES = Path(__file__).parent
@@ -44,7 +43,7 @@ class Space(BaseModel):
 
     def narrowed(self, overrides: Iterable[str] = (), axes: Iterable[str] = (), only: Sequence[str] = ()) -> Self:
         """The space after the command's --set, --grid and --variant. A setting that is fixed no longer varies."""
-        fixed, added = dict(map(_parse_override, overrides)), dict(map(_parse_override, axes))
+        fixed, added = dict(map(parse_override, overrides)), dict(map(parse_override, axes))
         if key := next((key for key, values in added.items() if not isinstance(values, list) or not values), None):
             raise ColaError(f"--grid {key} needs a list of values, such as --grid 'shots=[0, 2]'.")
         if unknown := [name for name in only if name not in self.variants]:
@@ -115,13 +114,7 @@ def load_space(source: str) -> Space:
     if source not in space_names() and not source.lower().endswith((".yaml", ".yml")):
         raise ColaError(f"{source!r} is neither a YAML file nor a space. Spaces: {', '.join(space_names())}.")
     location = str(SPACES / f"{source}.yaml") if source in space_names() else storage.absolute(source)
-    with storage.reading(location) as file:
-        try:
-            tree = yaml.safe_load(file)
-        except yaml.YAMLError as error:
-            raise ColaError(f"{location} is not valid YAML: {error}") from error
-    if not isinstance(tree, dict):
-        raise ColaError(f"{location} must hold `grid`, `variants` or `sample`, such as `grid: {{shots: [0, 2]}}`.")
+    tree = read_mapping(location, "`grid`, `variants` or `sample`, such as `grid: {shots: [0, 2]}`")
     try:
         return Space.model_validate({"name": Path(location).stem, **_anchored("", tree, storage.parent(location))})
     except ValidationError as error:
@@ -156,4 +149,4 @@ def _anchored(key: str, value: Any, folder: str) -> Any:
     setting, path = key.rpartition(".")[2], storage.absolute(value, folder)
     is_model = setting in ("model", "caption_model") and (value.startswith(".") or Path(path).is_dir())
     is_config = key == "config" and value.lower().endswith((".yaml", ".yml", ".json"))
-    return path if setting == "exemplars" or is_model or is_config else value
+    return path if setting in PATHS or is_model or is_config else value

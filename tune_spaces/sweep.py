@@ -39,7 +39,7 @@ def run_sweep(
 ) -> Report:
     """A second call resumes, since every reply is in the cache and every training run in `out`."""
     out, cache = storage.absolute(out).rstrip("/"), storage.parent(ClueCache(cache).folder)
-    trials = make_trials(space, config, coordinator, tasks, out)
+    trials = make_trials(space, config, coordinator, tasks)
     first = _survivors(trials)[0]
     say(f"Config: {first.config.name}, in {len(trials)} trial(s).")
     files, confirming = [task.questions for task in tasks], [task.confirm for task in tasks if task.confirm]

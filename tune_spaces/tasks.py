@@ -1,7 +1,5 @@
 """The labelled data of a sweep."""
 
-import json
-import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +10,11 @@ from colavision import storage
 from colavision.clues.plans import Plan
 from colavision.clues.session import Session, identified
 from colavision.errors import ColaError
-from colavision.inputs.benchmarks import _WITH_SPLITS, benchmark_name
+from colavision.inputs.benchmarks import WITH_SPLITS, benchmark_name
 from colavision.inputs.questions import read_questions
 from colavision.metrics.benchmarks import metric_for
 from colavision.metrics.rows import is_labelled
 from colavision.records import Question
-
-_EXEMPLARS_KEPT = 500
 
 
 @dataclass
@@ -45,19 +41,10 @@ class File:
             raise ColaError(f"Every question in {self.location} failed. The first: {questions[0].error}")
         return questions
 
-    def as_exemplars(self, folder: str) -> str:
-        """A file that the setting `exemplars` accepts. It reads no benchmark's own layout, so a sample is copied."""
-        if self.dataset is None and self.images is None:
-            return storage.absolute(self.location)
-        usable = [it for it in self.read() if it.target and not it.error and _has_paths(it)]
-        location = f"{folder}/exemplars.jsonl"
-        with storage.replacing(location) as file:
-            for it in random.Random(0).sample(usable, min(len(usable), _EXEMPLARS_KEPT)):
-                paths = [picture.location for picture in it.pictures]
-                row: dict[str, Any] = {"images": paths} if it.pictures[0].frame is None else {"video": paths[0]}
-                row |= {"question": it.text, "choices": it.choices, "answer": it.target, "rationales": it.rationales}
-                file.write(json.dumps(row).encode() + b"\n")
-        return location
+    def as_exemplars(self) -> dict[str, str | None]:
+        """The settings that draw exemplars from this file."""
+        location, images = storage.absolute(self.location), self.images and storage.absolute(self.images)
+        return {"exemplars": location, "exemplars_dataset": self.dataset, "exemplars_images": images}
 
 
 class Task(NamedTuple):
@@ -87,7 +74,7 @@ def make_tasks(
     options = {"--train": train, "--confirm": confirm, "--dataset": datasets, "--images": images}
     for scored, training, second, dataset, folder in zip(questions, *map(each, options, options.values()), strict=True):
         metric_for(dataset).prepare()
-        has_splits = dataset and benchmark_name(dataset) in _WITH_SPLITS  # one file holds them all
+        has_splits = dataset and benchmark_name(dataset) in WITH_SPLITS  # one file holds them all
         learned = f"{benchmark_name(dataset)}:train" if has_splits else dataset
         files = File(scored, dataset, folder, limit), training and File(training, learned, folder)
         tasks.append(Task(*files, second and File(second, dataset, folder, limit)))
@@ -111,7 +98,3 @@ def run_rows(
 
     for stand_in, result in session.run((Question(at, "", ()) for at in range(len(places))), planned):
         yield *places[int(stand_in.id)], result
-
-
-def _has_paths(question: Question) -> bool:
-    return all(picture.data is None and picture.box is None for picture in question.pictures)

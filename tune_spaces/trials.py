@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import combinations
 from typing import Any, Literal
 
@@ -42,20 +41,17 @@ class Trial(Result):
         return self.panels[0].config
 
 
-def make_trials(
-    space: Space, config: str | None, coordinator: str | None, tasks: Sequence[Task], out: str
-) -> list[Trial]:
+def make_trials(space: Space, config: str | None, coordinator: str | None, tasks: Sequence[Task]) -> list[Trial]:
     """A trial whose settings are wrong has an `error`."""
     source = config or (None if coordinator and trained.read_record(coordinator) else space.config)
     if coordinator and "coordinator.model" in space.grid:
         raise ColaError(f"{space.name} varies the coordinator. Name yours with --grid 'coordinator.model=[A, B]'.")
     training = list({task.train.location: task.train for task in tasks if task.train}.values())
 
-    @cache
-    def exemplars(number: int) -> str:
+    def exemplars(number: int) -> dict[str, str | None]:
         if (train := tasks[number].train) is None:
             raise MissingData(f"{space.name} needs solved examples. Give a file of labelled questions as --train.")
-        return train.as_exemplars(f"{out}/exemplars/{number + 1}")
+        return train.as_exemplars()
 
     def load(*layers: dict[str, Any]) -> Config:
         pairs = [pair for layer in layers for pair in layer.items()]
@@ -65,8 +61,8 @@ def make_trials(
         if load(changes, seats, {"shots": 0}).exemplars:
             return [Panel(load(changes, seats))] * len(tasks)
         config = load(changes, seats, {"exemplars": "each task's own"})
-        own = (exemplars(number) if config.shots else None for number in range(len(tasks)))
-        return [Panel(config.model_copy(update={"exemplars": location})) for location in own]
+        own = (exemplars(number) if config.shots else {"exemplars": None} for number in range(len(tasks)))
+        return [Panel(config.model_copy(update=settings)) for settings in own]
 
     trials: list[Trial] = []
     for labels, changes in space.points():

@@ -3,12 +3,12 @@
 import hashlib
 import inspect
 import json
-import pkgutil
 from typing import Any
 
 from colavision.config import ModelSpec
 from colavision.config.models import KINDS, PLACEMENT
 from colavision.models import hub
+from colavision.models.runner import find_class
 from colavision.records import Query, Task
 
 # Raise a kind's number whenever its prompts, preprocessing or arithmetic change, so that older replies are not reused.
@@ -29,9 +29,7 @@ def fingerprint(spec: ModelSpec, task: Task) -> str:
     options = {key: value for key, value in spec.options.items() if key not in spec.traits.neutral_options}
     settings = spec.model_copy(update={"options": options}).model_dump(exclude=unused, exclude_defaults=True)
     weights = name if spec.traits.remote else hub.version(name)
-    described = json.dumps(
-        [task, weights, CODE_VERSIONS.get(spec.kind) or _source(spec.kind), settings], sort_keys=True
-    )
+    described = json.dumps([task, weights, CODE_VERSIONS.get(spec.kind) or _source(spec), settings], sort_keys=True)
     return f"{task}-{hashlib.sha256(described.encode()).hexdigest()[:20]}"
 
 
@@ -44,9 +42,9 @@ def _content(query: Query) -> list[Any]:
     return [query.text, [picture.digest for picture in query.pictures], query.choices, shots]
 
 
-def _source(kind: str) -> str:
+def _source(spec: ModelSpec) -> str:
     """A user's own class is versioned by its code, since editing it should not bring back its old replies."""
     try:
-        return inspect.getsource(pkgutil.resolve_name(kind))
-    except (ImportError, AttributeError, ValueError, OSError):
-        return kind  # loading it will name the fault
+        return inspect.getsource(find_class(spec))
+    except (OSError, TypeError):  # defined in a notebook
+        return spec.kind

@@ -16,6 +16,7 @@ from colavision.config.panel import Config
 from colavision.errors import ColaError
 
 PRESETS = Path(__file__).parent.parent / "presets"
+PATHS = ("exemplars", "exemplars_images")  # the settings that always name a file or folder
 
 
 def preset_names() -> list[str]:
@@ -41,7 +42,7 @@ def load_config(
             tree = merge(tree, {key: record[key] for key in trained.ADOPTED if key in record}) if source else record
         tree = merge(tree, {"coordinator": {"model": str(coordinator)}})
         tree["coordinator"].setdefault("kind", "language")
-    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides):
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides):
         for part in reversed(key.split(".")):
             value = {part: value}
         tree = merge(tree, value)
@@ -67,6 +68,17 @@ def config_yaml(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json", exclude_defaults=True), sort_keys=False, allow_unicode=True)
 
 
+def read_mapping(location: str, expected: str) -> dict[str, Any]:
+    with storage.reading(location) as file:
+        try:
+            tree = yaml.safe_load(file)
+        except yaml.YAMLError as error:
+            raise ColaError(f"{location} is not valid YAML: {error}") from error
+    if not isinstance(tree, dict):
+        raise ColaError(f"{location} must hold {expected}.")
+    return tree
+
+
 def _read(source: str, seen: tuple[str, ...] = ()) -> dict[str, Any]:
     if source in preset_names():
         location = str(PRESETS / f"{source}.yaml")
@@ -76,13 +88,7 @@ def _read(source: str, seen: tuple[str, ...] = ()) -> dict[str, Any]:
         raise ColaError(f"{source!r} is neither a YAML file nor a preset. Presets: {', '.join(preset_names())}.")
     if location in seen:
         raise ColaError(f"{location} extends itself.")
-    with storage.reading(location) as file:
-        try:
-            tree = yaml.safe_load(file)
-        except yaml.YAMLError as error:
-            raise ColaError(f"{location} is not valid YAML: {error}") from error
-    if not isinstance(tree, dict):
-        raise ColaError(f"{location} must hold settings as `key: value` lines.")
+    tree = read_mapping(location, "settings as `key: value` lines")
     tree = _anchor_paths({"name": Path(location).stem, **tree}, storage.parent(location))
     base = tree.pop("extends", None)
     return merge(_read(str(base), (*seen, location)) if base else {}, tree)
@@ -94,15 +100,15 @@ def _anchor_paths(tree: dict[str, Any], folder: str) -> dict[str, Any]:
     for key, value in tree.items():
         if isinstance(value, dict) and key != "options":
             value = _anchor_paths(value, folder)
-        elif isinstance(value, str) and value and key in ("exemplars", "model", "caption_model"):
+        elif isinstance(value, str) and value and key in (*PATHS, "model", "caption_model"):
             path = storage.absolute(value, folder)
-            if key == "exemplars" or value.startswith((".", "~")) or Path(path).is_dir():
+            if key in PATHS or value.startswith((".", "~")) or Path(path).is_dir():
                 value = path
         anchored[key] = value
     return anchored
 
 
-def _parse_override(text: str) -> tuple[str, Any]:
+def parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise ColaError(f"The setting {text!r} needs the form key=value, such as shots=2.")

@@ -48,6 +48,8 @@ class Config(Settings):
     swap: Labels = "none"  # swap these labels when answering, but not in training
     shots: int = Field(0, ge=0)
     exemplars: str | None = None  # a file of labelled questions
+    exemplars_dataset: str | None = None  # as --dataset and --images, for that file
+    exemplars_images: str | None = None
     seed: int = 0
     precision: Precision = "auto"
     min_confidence: float | None = Field(None, ge=0, le=1)

@@ -10,11 +10,12 @@ from colavision.errors import ColaError
 
 RECORD = "colavision.json"
 FORMAT = 1
+_NOT_RECORDED = {"shots", "exemplars", "exemplars_dataset", "exemplars_images", "swap", "serve"}
 ADOPTED = ("pool",)  # fitted to these weights, so it replaces that of any other config
 
 
 def write_record(folder: storage.Location, config: Config) -> None:
-    tree = config.model_dump(mode="json", exclude_defaults=True, exclude={"shots", "exemplars", "swap", "serve"})
+    tree = config.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_RECORDED)
     with storage.replacing(f"{folder}/{RECORD}") as file:
         file.write(json.dumps({"format": FORMAT, "config": tree}, indent=1).encode())
 

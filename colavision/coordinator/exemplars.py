@@ -3,6 +3,7 @@
 import heapq
 import random
 from itertools import islice
+from typing import Any
 
 from colavision.clues.session import identified
 from colavision.errors import ColaError
@@ -15,10 +16,12 @@ _SPARE = 64  # beyond the shots, to stand in for those that show the question's 
 class Exemplars:
     """Every question gets the same exemplars where it can, so their clues and features are computed once."""
 
-    def __init__(self, location: str, shots: int, seed: int) -> None:
+    def __init__(self, location: str, shots: int, seed: int, **reading: Any) -> None:
         self.shots = shots
         draw = random.Random(seed)
-        labelled = (question for question in read_questions(location) if question.target and not question.error)
+        labelled = (
+            question for question in read_questions(location, **reading) if question.target and not question.error
+        )
         drawn = heapq.nsmallest(shots + _SPARE, labelled, key=lambda _: draw.random())
         self._drawn = [question for question in identified(drawn) if not question.error]
         if len(self._drawn) < shots:

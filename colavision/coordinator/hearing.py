@@ -17,7 +17,10 @@ Shots = tuple[tuple[Query, str], ...]
 class Hearing:
     def __init__(self, config: Config, models: Mapping[str, ModelSpec]) -> None:
         self.config, self.models = config, models
-        self._exemplars = Exemplars(config.exemplars or "", config.shots, config.seed) if config.shots else None
+        self._exemplars = None
+        if config.shots and config.exemplars:
+            reading = {"dataset": config.exemplars_dataset, "images": config.exemplars_images}
+            self._exemplars = Exemplars(config.exemplars, config.shots, config.seed, **reading)
 
     def hear(self, question: Question, names: Sequence[str] = (), everything: bool = False) -> Plan[Heard]:
         """What the named experts say, by default all: only what the method reads, unless `everything` is wanted."""

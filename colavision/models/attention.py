@@ -31,7 +31,8 @@ def _prefers_products(query: Tensor) -> bool:
 def _by_products(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, bias: Tensor | None) -> Tensor:
     batch, heads, length, _ = query.shape
     groups, keys = key.shape[1:3]
-    if mask is None and bias is None and heads == groups and length * keys > _SCORES_AT_ONCE // 4:
+    is_plain = mask is None and bias is None and heads == groups and not torch.is_grad_enabled()
+    if is_plain and length * keys > _SCORES_AT_ONCE // 4:
         step = max(torch.get_num_threads(), _SCORES_AT_ONCE // (length * keys))
         output = query.new_empty(batch * heads, length, value.shape[-1])
         parts = (tensor.contiguous().flatten(0, 1).split(step) for tensor in (query, key, value))

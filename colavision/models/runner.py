@@ -6,19 +6,27 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import get_args
+from pathlib import Path
+from typing import Any, get_args
 
 from colavision.config import ModelSpec
+from colavision.config.models import KINDS
 from colavision.errors import ColaError, SetupError
 from colavision.models.base import Model
 from colavision.records import Call, Query, Reply, Task
 
 
-def load_model(spec: ModelSpec) -> Model:
+def find_class(spec: ModelSpec) -> Any:
+    if spec.kind not in KINDS and (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # an installed command does not look in the current folder by itself
     try:
-        implementation = pkgutil.resolve_name(spec.traits.implementation)
+        return pkgutil.resolve_name(spec.traits.implementation)
     except (ImportError, AttributeError, ValueError) as error:
         raise SetupError(f"Cannot import the model kind {spec.kind}: {error}.") from error
+
+
+def load_model(spec: ModelSpec) -> Model:
+    implementation = find_class(spec)
     try:
         inspect.signature(implementation).bind(spec, **spec.options)
     except TypeError as error:

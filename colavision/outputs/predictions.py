@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import PurePosixPath
 from typing import IO, Any
 
@@ -63,9 +63,10 @@ class _Abandoned(Exception):
 def write_predictions(predictions: Iterable[Prediction], location: storage.Location) -> Tally:
     """Write in constant memory. The file appears only once it is whole."""
     write = {".jsonl": _write_jsonl, ".csv": _write_csv, ".parquet": _write_parquet}[_format(location)]
-    tally = Tally()
+    tally, rest = Tally(), iter(predictions)
+    first = list(islice(rest, 1))  # the models run now, so a job that is killed leaves no partial file
     with storage.replacing(location) as file:
-        write((tally.add(prediction).as_row() for prediction in predictions), file)
+        write((tally.add(prediction).as_row() for prediction in chain(first, rest)), file)
     return tally
 
 
@@ -156,12 +157,12 @@ def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:
     with _spooled(map(flatten, rows)) as flat_rows:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # without a BOM, Excel garbles accents
         writer = csv.writer(text)
-        writer.writerow(map(_guard, columns))
-        writer.writerows([_guard(row.get(name)) for name in columns] for row in flat_rows())
+        writer.writerow(map(keep_as_text, columns))
+        writer.writerows([keep_as_text(row.get(name)) for name in columns] for row in flat_rows())
         text.detach()
 
 
-def _guard(value: Any) -> str:
+def keep_as_text(value: Any) -> str:
     if (value := _plain_value(value)) is None:
         return ""
     return f"'{_text(value)}" if isinstance(value, str) and _FORMULA.match(value) else _text(value)

@@ -70,7 +70,7 @@ def write_evaluation(
         "models": {
             name: ", ".join(filter(None, (it.model, it.caption_model))) or it.kind for name, it in models.items()
         },
-        "config": _without_secrets(config.model_dump(mode="json")),
+        "config": without_secrets(config.model_dump(mode="json")),
         "versions": {name: version(name) for name in ("colavision", "torch", "transformers")},
     }
     with storage.replacing(f"{folder}/report.json") as file:
@@ -80,10 +80,10 @@ def write_evaluation(
     return report
 
 
-def _without_secrets(value: Any) -> Any:
+def without_secrets(value: Any) -> Any:
     """Reports get passed around, and a model's options may hold anything."""
     if isinstance(value, dict):
-        return {key: "(hidden)" if _SECRET.search(key) else _without_secrets(item) for key, item in value.items()}
+        return {key: "(hidden)" if _SECRET.search(key) else without_secrets(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
+        return [without_secrets(item) for item in value]
     return re.sub(r"://[^/@\s]+@", "://(hidden)@", value) if isinstance(value, str) else value

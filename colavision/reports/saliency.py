@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from colavision.reports.page import templates
-from colavision.reports.terminal import _printable
+from colavision.reports.terminal import printable
 
 if TYPE_CHECKING:
     from colavision.coordinator.saliency import Saliency
@@ -28,13 +28,13 @@ def print_saliency(saliency: "Saliency") -> None:
     grid.add_column(justify="right", style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     for share, tokens in _lines(saliency):
-        shaded = Text.assemble(*((_printable(it.text).plain, f"#000000 on {it.color}") for it in tokens))
+        shaded = Text.assemble(*((printable(it.text).plain, f"#000000 on {it.color}") for it in tokens))
         grid.add_row(f"{share:.2%}", shaded)
     console.print(grid)
     top = sorted(saliency.pieces, key=lambda piece: -piece.share)[:_TOKENS_NAMED]
     strongest = ", ".join(f"{text.strip()!r} {share:.2%}" for text, share in top)
-    console.print(_printable(f"Strongest tokens: {strongest}"), soft_wrap=True)
-    console.print(_printable(f"Answer: {saliency.answer} ({saliency.probability:.2%})"), style="bold", soft_wrap=True)
+    console.print(printable(f"Strongest tokens: {strongest}"), soft_wrap=True)
+    console.print(printable(f"Answer: {saliency.answer} ({saliency.probability:.2%})"), style="bold", soft_wrap=True)
 
 
 def render_saliency(saliency: "Saliency") -> str:

@@ -54,7 +54,7 @@ class Comparison:
         failures = [it for it in self.predictions if it.error is not None]
         methods = [
             {"name": name, "role": role}
-            | _estimate(interval(scores.official, groups, (0, most)))
+            | estimate_fields(interval(scores.official, groups, (0, most)))
             | {"details": {key: _percent(value) for key, value in scores.details.items()}}
             for name, role, scores in self._methods()
         ]
@@ -62,7 +62,7 @@ class Comparison:
         if self.best:
             estimate = paired_interval(self.final.official, self.baselines[self.best].official, groups, most)
             counts = {"rescued": int((self.changes > 0).sum()), "spoiled": int((self.changes < 0).sum())}
-            gain = {"over": self.best} | _estimate(estimate) | counts
+            gain = {"over": self.best} | estimate_fields(estimate) | counts
         report = {
             "format_version": FORMAT_VERSION,
             "dataset": self.dataset,
@@ -154,7 +154,7 @@ def _percent(fraction: float) -> float | None:
     return None if math.isnan(fraction) else round(100 * float(fraction), 2) + 0.0  # never -0.0
 
 
-def _estimate(estimate: Estimate) -> Report:
+def estimate_fields(estimate: Estimate) -> Report:
     mean, low, high = estimate
     return {
         "score": _percent(mean),

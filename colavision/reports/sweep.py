@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from colavision.metrics.benchmarks import metric_for
 from colavision.metrics.intervals import image_groups, interval, paired_interval
 from colavision.records import Question
-from colavision.reports.evaluation import _without_secrets
-from colavision.reports.summary import Report, _estimate, data_hash
+from colavision.reports.evaluation import without_secrets
+from colavision.reports.summary import Report, data_hash, estimate_fields
 
 FORMAT_VERSION = 1
 
@@ -46,7 +46,7 @@ class Result:
 
     @property
     def settings(self) -> dict[str, str]:
-        return {key: _as_text(value) for key, value in _without_secrets(self.labels).items()}
+        return {key: _as_text(value) for key, value in without_secrets(self.labels).items()}
 
     @property
     def name(self) -> str:
@@ -103,9 +103,9 @@ def _table(results: Sequence[Result], splits: Sequence[Split]) -> Report:
         each = zip(splits, outcome.scores, split_groups, strict=True)
         return {
             **described,
-            **_estimate(interval(scores, groups, (0, most))),
-            "gain": None if outcome is first else _estimate(gain),
-            "by_file": {split.name: _estimate(interval(its, images, (0, most))) for split, its, images in each},
+            **estimate_fields(interval(scores, groups, (0, most))),
+            "gain": None if outcome is first else estimate_fields(gain),
+            "by_file": {split.name: estimate_fields(interval(its, images, (0, most))) for split, its, images in each},
             **{key: value for key, value in vars(outcome).items() if key != "scores"},
             "seconds": round(outcome.seconds, 6),
             "training": result.training,

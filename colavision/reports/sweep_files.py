@@ -12,11 +12,11 @@ from rich.table import Table
 from colavision import storage
 from colavision.config import Config
 from colavision.config.loading import config_yaml
-from colavision.outputs.predictions import _guard
+from colavision.outputs.predictions import keep_as_text
 from colavision.reports.page import templates
 from colavision.reports.summary import Report
 from colavision.reports.sweep_plots import cost_plot, score_plot
-from colavision.reports.terminal import _printable, describe_interval, two_decimals
+from colavision.reports.terminal import describe_interval, printable, two_decimals
 
 _COUNTS = ("seconds", "failed_rows", "expert_calls", "other_calls")
 
@@ -42,16 +42,16 @@ def print_sweep(report: Report) -> None:
     if not console.is_terminal:
         console.width = 400  # a file or pipe gets whole lines
     for title, header, rows in _tables(report):
-        console.print(_printable(title))
+        console.print(printable(title))
         grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for place, name in enumerate(header):
-            grid.add_column(_printable(name), justify="left" if place == 1 else "right", overflow="fold")
+            grid.add_column(printable(name), justify="left" if place == 1 else "right", overflow="fold")
         for row in rows:
-            grid.add_row(*map(_printable, row))
+            grid.add_row(*map(printable, row))
         console.print(grid)
     for remark in _remarks(report):
-        console.print(_printable(remark), soft_wrap=True)
-    console.print(_printable(report["verdict"]), style="bold", soft_wrap=True)
+        console.print(printable(remark), soft_wrap=True)
+    console.print(printable(report["verdict"]), style="bold", soft_wrap=True)
 
 
 def has_failures(report: Report) -> bool:
@@ -117,6 +117,6 @@ def _csv(report: Report) -> str:
     settings = [key for trial in report["trials"] for key in trial["settings"]]
     columns = dict.fromkeys(["trial", *settings, *rows[0]])
     writer = csv.writer(text := io.StringIO())
-    writer.writerow(map(_guard, columns))
-    writer.writerows([_guard(row.get(name)) for name in columns] for row in rows)
+    writer.writerow(map(keep_as_text, columns))
+    writer.writerows([keep_as_text(row.get(name)) for name in columns] for row in rows)
     return text.getvalue()

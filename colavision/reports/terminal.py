@@ -16,14 +16,14 @@ def print_report(report: Report) -> None:
         console.width = 400  # a file or pipe gets whole lines
 
     def line(text: str, style: str = "") -> None:
-        console.print(_printable(text), style=style, soft_wrap=True)
+        console.print(printable(text), style=style, soft_wrap=True)
 
     def table(header: list[str], rows: list[list[str]]) -> None:
         grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for place, name in enumerate(header):
-            grid.add_column(_printable(name), justify="right" if place else "left", overflow="fold")
+            grid.add_column(printable(name), justify="right" if place else "left", overflow="fold")
         for row in rows:
-            grid.add_row(*map(_printable, row))
+            grid.add_row(*map(printable, row))
         console.print(grid)
 
     line(f"{report['dataset'] or 'Questions'}: {describe_rows(report)} (data {report['data_hash']})")
@@ -61,6 +61,6 @@ def two_decimals(score: float | None) -> str:
     return "n/a" if score is None else f"{score:.2f}"
 
 
-def _printable(text: str) -> Text:
+def printable(text: str) -> Text:
     """Users' text may hold terminal escapes, and halves of characters."""
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text))

@@ -40,7 +40,7 @@ def prompts(panel, text="What is it?"):
 
 @pytest.fixture(scope="module", params=["ablations", "ablations-finetuned"])
 def panels(request, data):
-    trials = make_trials(load_space(request.param), "tiny", None, make_tasks([data.val], [data.train]), "unused")
+    trials = make_trials(load_space(request.param), "tiny", None, make_tasks([data.val], [data.train]))
     return {trial.name: trial.panels[0] for trial in trials}
 
 
@@ -79,7 +79,7 @@ def test_perturbing_swaps_half_the_labels_in_training_and_at_evaluation(panels, 
 
 def test_copies_are_one_expert_sampled_with_different_seeds(data):
     space = load_space("expert-count").narrowed(["finetune=false"])
-    trials = make_trials(space, "tiny", None, make_tasks([data.val], [data.train]), "unused")
+    trials = make_trials(space, "tiny", None, make_tasks([data.val], [data.train]))
     assert [len(trial.config.experts) for trial in trials] == [1, 2, 3, 5, 7]
     seats = [(name, spec.kind, spec.top_k, spec.seed) for name, spec in trials[2].config.experts.items()]
     assert seats == [(f"BLIP-{seed}", "blip", 5, seed) for seed in (1, 2, 3)]

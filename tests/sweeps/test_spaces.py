@@ -65,7 +65,6 @@ def test_no_space_is_left_out():
 def test_every_space_runs(name, without_ray, experts_here, few, data, monkeypatch):
     monkeypatch.setattr(cola_training, "fit", fit_here)
     monkeypatch.setattr(finetuning, "_Evaluations", lambda: None)
-    monkeypatch.setattr(finetuning, "_reserved_gpus", lambda: 0)
     (training, cache, out, _), (options, trials, coordinators) = few, SPACES[name]
     space = load_space(name).narrowed(**options).narrowed(["train.max_steps=1"]).model_copy(update={"samples": 2})
     files = ([data.val, data.test], training) if name == "transfer" else ([data.val], training[:1])
@@ -106,6 +105,6 @@ def test_tune_drives_train_and_stops_a_hopeless_trial(local_ray, experts_here, f
     assert 50 * answers.count("a") == learns["score"] and not any(it.computed for it in best.session.usage.values())
 
     monkeypatch.delattr(finetuning, "_train_all")  # a rerun trains neither again
-    again = make_trials(space, "tiny", None, tasks, str(tmp_path))
+    again = make_trials(space, "tiny", None, tasks)
     finetuning.finetune(again, str(tmp_path), cache, True, print)
     assert (again[0].training, again[1].problem) == (learns["training"], idles["problem"])

@@ -10,8 +10,9 @@ import yaml
 
 from actors.cluster import Capacity
 from colavision.api import Cola
+from colavision.config import load_config
+from colavision.coordinator.panel import Panel
 from colavision.errors import ColaError
-from colavision.inputs.questions import read_questions
 from ray_jobs.run_sweep import sweep
 from tune_spaces.space import load_space
 from tune_spaces.sweep import trial_pool
@@ -109,19 +110,20 @@ def test_each_file_is_scored_with_its_own_exemplars(without_ray, run, data, scri
     _, report = run({"grid": {"shots": [1]}}, [data.val, data.test], train=[data.train, data.val])
     assert list(report["trials"][0]["by_file"]) == ["val", "test"] and report["trials"][0]["score"] == 5
     tasks = make_tasks([data.val, data.test], [data.train, data.val])
-    (trial,) = make_trials(load_space(str(tmp_path / "mine.yaml")), scripted.config, None, tasks, str(tmp_path))
+    (trial,) = make_trials(load_space(str(tmp_path / "mine.yaml")), scripted.config, None, tasks)
     assert [panel.config.exemplars for panel in trial.panels] == [data.train, data.val]
 
 
-def test_a_benchmarks_own_file_serves_as_exemplars(shared, tmp_path):
+def test_a_benchmarks_own_file_serves_as_exemplars(shared):
     file, images = str(shared / "data/official/aokvqa/aokvqa_v1p0_val.json"), str(shared / "data/coco")
     (task,) = make_tasks([file], [file], datasets=["aokvqa"], images=[images])
 
-    def content(questions):
-        return {(it.text, it.pictures, tuple(filter(None, it.choices)), it.answer) for it in questions if not it.error}
-
-    copied = content(read_questions(task.train.as_exemplars(str(tmp_path))))
-    assert len(copied) > 10 and copied <= content(task.train.read())
+    panel = Panel(
+        load_config("tiny", {"shots": 2, "method": "direct", "experts.BLIP": None} | task.train.as_exemplars())
+    )
+    query = next(panel.answer(task.questions.questions[0]))[0].query
+    solved = {(it.text, it.answer) for it in task.train.read()}
+    assert len(query.shots) == 2 and {(shot.text, answer) for shot, answer in query.shots} <= solved
 
 
 @pytest.mark.parametrize(
@@ -179,5 +181,5 @@ def test_draws_are_seeded_and_paths_are_relative_to_the_space(tmp_path):
 )
 def test_trials_take_the_coordinators_share_of_the_cluster(scripted, data, capacity, share, expected):
     space = load_space("ablations").narrowed([f"coordinator.gpus={json.dumps(share)}"])
-    trials = make_trials(space, scripted.config, None, make_tasks([data.val]), "unused")
+    trials = make_trials(space, scripted.config, None, make_tasks([data.val]))
     assert trial_pool(trials, capacity)[1:] == expected

@@ -48,7 +48,7 @@ READERS: dict[str, Callable[[Source], Iterator[Question]]] = {
     "websrc": open_ended.websrc,
     "winoground": several_images.winoground,
 }
-_WITH_SPLITS = ("coco-captions", "flickr30k", "iconqa-img", "iconqa-text", "scienceqa")
+WITH_SPLITS = ("coco-captions", "flickr30k", "iconqa-img", "iconqa-text", "scienceqa")
 _SPELLINGS = {plain(name): name for name in READERS} | {
     "aokvqamc": "aokvqa",
     "aokvqada": "aokvqa-direct",
@@ -69,12 +69,12 @@ def benchmark_name(dataset: str) -> str:
 def read_benchmark(name: str, source: str, images: str | None = None) -> Iterator[Question]:
     """`images` is searched to any depth. Without it, names are taken from the folder of `source`."""
     known, split = benchmark_name(name), name.partition(":")[2]
-    if split and known not in _WITH_SPLITS:
+    if split and known not in WITH_SPLITS:
         raise ColaError(f"{known} has a file for each split. Give that file, and leave out `:{split}`.")
     found = False
     for question in READERS[known](Source(str(source), images and str(images), split or "test")):
         found = True
         yield question
     if not found:
-        where = f" in the split {split or 'test'}; choose one as {known}:val" if known in _WITH_SPLITS else ""
+        where = f" in the split {split or 'test'}; choose one as {known}:val" if known in WITH_SPLITS else ""
         raise ColaError(f"{source} holds no {known} questions{where}. docs/datasets.md gives each layout.")
