@@ -80,12 +80,14 @@ def capacity() -> Capacity:
     def total(resource: str, counted: list[tuple[Any, int]]) -> float:
         return sum(resources.get(resource, 0) * number for resources, number in counted)
 
-    return Capacity(
-        *(max(total(resource, nodes), total(resource, possible)) for resource in ("CPU", "GPU")),
-        *(max(resources.get(resource, 0) for resources, _ in nodes + possible) for resource in ("CPU", "GPU")),
-        autoscaling=any(total(resource, possible) > total(resource, nodes) for resource in ("CPU", "GPU")),
-        training_gpus=max(total(TRAINING, nodes), total(TRAINING, possible)),
-    )
+    def most(resource: str) -> float:
+        return max(total(resource, nodes), total(resource, possible))
+
+    def largest(resource: str) -> float:
+        return max(resources.get(resource, 0) for resources, _ in nodes + possible)
+
+    can_grow = any(most(resource) > total(resource, nodes) for resource in ("CPU", "GPU"))
+    return Capacity(most("CPU"), most("GPU"), largest("CPU"), largest("GPU"), can_grow, most(TRAINING))
 
 
 def on_node(node_id: str | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 # transformers' names for a layer and the activation that follows it, and oneDNN's for the activations.
 _FOLLOWED_BY = {"fc1": "activation_fn", "wi_0": "act", "dense": "intermediate_act_fn", "gate_proj": "act_fn"}
-_FUSED = {
+_FUSED: dict[str, tuple[str, list, str]] = {
     "GELUActivation": ("gelu", [], "none"),
     "GELUTanh": ("gelu", [], "tanh"),
     "NewGELUActivation": ("gelu", [], "tanh"),
