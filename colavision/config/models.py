@@ -1,7 +1,6 @@
 """The settings of one model, and the table of model kinds."""
 
 from typing import Any, Literal, NamedTuple, Self
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -73,8 +72,6 @@ class ModelSpec(Settings):
     def _usable(self) -> Self:
         if self.caption_model and self.kind in KINDS and self.kind != "blip":
             raise ValueError("only kind blip takes a `caption_model`")
-        if "@" in urlsplit(str(self.options.get("base_url", ""))).netloc:  # settings are copied into reports
-            raise ValueError("`base_url` holds credentials. Put the key in the variable that `api_key_env` names")
         return self
 
     @property

@@ -71,9 +71,11 @@ def download(name: str) -> None:
     """Fetch what loading `name` needs, unless it is already here, with progress bars."""
     if not is_on_hub(name) or _downloaded(name):
         return
-    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub import is_offline_mode, list_repo_files, snapshot_download
     from huggingface_hub.utils import enable_progress_bars
 
+    if is_offline_mode():
+        return
     repository, revision = split_revision(name)
     enable_progress_bars()
     try:

@@ -8,6 +8,10 @@ from contextlib import suppress
 import pytest
 
 
+def _heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # tests that a shell runs in the background inherit SIG_IGN
+
+
 @pytest.fixture
 def start_job(ray_env, tmp_path):
     """Starts `colavision answer` in a process group of its own, which ends with the test."""
@@ -18,7 +22,8 @@ def start_job(ray_env, tmp_path):
         command += ["--out", tmp_path / "p.jsonl", "--cache", tmp_path / "clues"]
         with (tmp_path / "stderr").open("w") as log:
             environment = ray_env | {"RAY_ADDRESS": address}
-            jobs.append(subprocess.Popen(command, env=environment, stderr=log, start_new_session=True))
+            options = {"start_new_session": True, "preexec_fn": _heed_ctrl_c}
+            jobs.append(subprocess.Popen(command, env=environment, stderr=log, **options))
         return jobs[-1]
 
     yield start

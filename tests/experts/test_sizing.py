@@ -15,7 +15,7 @@ COMMIT = "0" * 40
 
 
 def spec(model, **settings):
-    return ModelSpec(kind="language", model=str(model), **settings)
+    return ModelSpec(kind="blip", model=str(model), **settings)
 
 
 def save(folder, *shards, **config):

@@ -6,7 +6,7 @@ import pytest
 
 from colavision.errors import ColaError
 from colavision.outputs import predictions
-from colavision.outputs.predictions import check_output, read_predictions, write_predictions
+from colavision.outputs.predictions import Tally, check_output, read_predictions, write_predictions
 from colavision.records import Clue, Prediction, Stage
 
 SUFFIXES = [".jsonl", ".csv", ".parquet"]
@@ -67,7 +67,7 @@ def test_csv_is_safe_and_readable_in_a_spreadsheet(tmp_path):
 def test_failures_are_counted(tmp_path):
     rows = [Prediction(0, "a"), *(Prediction(number, error="broken") for number in range(1, 9))]
     written = write_predictions(rows, tmp_path / "p.jsonl")
-    assert written == (9, 8, [f"id {number}: broken" for number in range(1, 6)])
+    assert written == Tally(9, 8, [f"id {number}: broken" for number in range(1, 6)])
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
