@@ -32,6 +32,7 @@ class Parrot(Model):
 
     batches: ClassVar = []
     gate = threading.Event()
+    gate.set()  # also in a replica, which no fixture reaches
 
     def _note(self, task, queries):
         self.batches.append((self.spec.options["name"], task, [query.text for query in queries]))

@@ -48,7 +48,7 @@ def test_a_follow_up_is_about_the_last_images(api):
 )
 def test_lettered_options_become_choices(api, text, question, content):
     assert say(api, turn(text, "red")).choices[0].message.content == content
-    assert ("A", "answer", [question]) in Parrot.batches
+    assert [question] in [texts for model, _, texts in Parrot.batches if model == "A"]
 
 
 def test_choices_as_an_extension(api):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +10,7 @@ from transformers import AutoModelForImageTextToText
 
 from colavision.config import ModelSpec
 from colavision.errors import ColaError, SetupError
-from colavision.experts.chat.forms import FORMS, Form
+from colavision.experts.chat.forms import FORMS, question_in, with_shots_in
 from colavision.experts.chat.prefixes import PrefixCache
 from colavision.experts.chat.prompts import Prompt, Prompter, Turn
 from colavision.experts.processors import StillsProcessor
@@ -52,8 +53,8 @@ class ChatExpert(Model):
         scores: list[list[tuple[float, ...]]] = [[] for _ in queries]
         for form in FORMS:
             if rows := [row for row, query in enumerate(queries) if form.suits(query.choices)]:
-                asked = [_with_shots_in(form, queries[row]) for row in rows]
-                prompts = self.prompts(asked, form.question, _CHOICE_TOKENS, form.opening)
+                asked = [with_shots_in(form, queries[row]) for row in rows]
+                prompts = self.prompts(asked, partial(question_in, form), _CHOICE_TOKENS, form.opening)
                 endings = [[f" {refer(text, len(query.pictures))}" for text in form.answers(query)] for query in asked]
                 for row, reply in zip(rows, self.likelihoods(prompts, endings), strict=True):
                     scores[row].append(reply.scores)
@@ -100,16 +101,6 @@ class ChatExpert(Model):
             if len(prompt.ids) <= limit:
                 return prompt
         raise ColaError(f"The question and its images make {len(prompt.ids)} tokens, and the model reads {limit}.")
-
-
-def _with_shots_in(form: Form, query: Query) -> Query:
-    """Exemplars must answer as the question is to be answered, so those of another form are left out."""
-    shots = [
-        (shot, f"{form.opening} {form.answers(shot)[shot.choices.index(answer)]}".strip())
-        for shot, answer in query.shots
-        if answer in shot.choices and form.suits(shot.choices)
-    ]
-    return query._replace(shots=tuple(shots))
 
 
 def _dialogue(query: Query, shots: Sequence[tuple[Query, str]], phrase: Phrasing) -> list[Turn]:

@@ -33,3 +33,24 @@ FORMS = (
     ),
     Form(lambda choices: not is_yes_or_no(choices), _listed, lambda query: [f"{_capital(c)}." for c in query.choices]),
 )
+
+
+def question_in(form: Form, query: Query) -> str:
+    """An exemplar that `form` does not suit is put in its own way."""
+    return _suiting(form, query).question(query) if query.choices else short_answer(query.text)
+
+
+def with_shots_in(form: Form, query: Query) -> Query:
+    """`query` with its exemplars answering as `question_in` asks them to."""
+
+    def solved(shot: Query, answer: str) -> str:
+        if answer not in shot.choices:
+            return answer
+        own = _suiting(form, shot)
+        return f"{own.opening} {own.answers(shot)[shot.choices.index(answer)]}".strip()
+
+    return query._replace(shots=tuple((shot, solved(shot, answer)) for shot, answer in query.shots))
+
+
+def _suiting(preferred: Form, query: Query) -> Form:
+    return next(form for form in (preferred, *FORMS) if form.suits(query.choices))
