@@ -19,8 +19,7 @@ _LOADABLE = ("config.json", "adapter_config.json")  # no loader accepts a folder
 class History:
     loss: list[list[float]] = field(default_factory=list)  # [step, mean training loss since the last entry]
     validation: list[list[float]] = field(default_factory=list)  # [step, loss]; step 0 is the untrained model
-    best_step: int = 0  # the exported one: the best validation fit or, with no validation, the last
-    best_fit: float = -1.0  # the validation answers' mean probability a token
+    best_step: int = 0  # the exported one: the lowest validation loss or, with no validation, the last
     step: int = 0
     examples: int = 0  # trained on so far, repeats included
     seconds: float = 0.0  # spent in training steps

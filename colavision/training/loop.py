@@ -31,7 +31,7 @@ _SAY_SECONDS = 15
 
 
 def train(recipe: Recipe, validation: str | None, settings: TrainSettings, run: RunFolder, worker: Worker) -> History:
-    """Train, keep the weights that best fit the Parquet data `validation`, and export them to `run`."""
+    """Train, keep the weights with the lowest loss on the Parquet data `validation`, and export them to `run`."""
     loop = _Loop(recipe, validation, settings, run, worker)
     loop.run_steps()
     loop.engine.close()
@@ -70,7 +70,7 @@ class _Loop:
     def run_steps(self) -> None:
         history, plan, worker = self.history, self.plan, self.worker
         if history.step == 0 and self.validation:
-            history.validation.append([0, self._validate(self.validation)[0]])
+            history.validation.append([0, self._validation_loss(self.validation)])
         steps = step_rows(worker.read, worker.examples, plan.batch_size, self.settings.seed, history.step)
         said = time.monotonic()
         while history.step < plan.steps:
@@ -121,7 +121,7 @@ class _Loop:
         start, history = time.perf_counter(), self.history
         # Seeded by the step, so that dropout after a restart is what it would have been.
         torch.manual_seed(hash((self.settings.seed, history.step, self.rank)))
-        loss, _ = self._means([rows], training=True)
+        loss = self._mean_loss([rows], training=True)
         if not self.engine.step(learning_rate(self.settings, self.plan, history.step)):
             raise self._diverged("A gradient is not finite")
         history.step += 1
@@ -129,12 +129,11 @@ class _Loop:
         history.seconds += time.perf_counter() - start
         return loss
 
-    def _validate(self, location: str) -> tuple[float, float]:
-        return self._means(chunks(parquet_rows(location), self.plan.batch_size * 4), training=False)
+    def _validation_loss(self, location: str) -> float:
+        return self._mean_loss(chunks(parquet_rows(location), self.plan.batch_size * 4), training=False)
 
-    def _means(self, groups: Iterable[list[Row]], training: bool) -> tuple[float, float]:
-        """The rows' mean loss, and their fit: the mean of exp(-loss)."""
-        total, fit, count = 0.0, 0.0, 0
+    def _mean_loss(self, groups: Iterable[list[Row]], training: bool) -> float:
+        total, count = 0.0, 0
         for rows in groups:
             fitting = _PASS_TOKENS[self.worker.device.type] // max(map(self.recipe.length, rows))
             size = self.settings.micro_batch_size or max(1, fitting)
@@ -142,17 +141,15 @@ class _Loop:
                 passes = share_out(rows, self.recipe.length, size, self.rank, self.workers)
                 batches = [(self.recipe.collate(part), counted) for part, counted in passes]
             for batch, counted in batches:
-                losses = self.engine.losses(batch, training)
-                loss = losses.sum() * counted
+                loss = self.engine.loss(batch, training) * counted
                 if training:
                     self.engine.backward(loss / len(rows))
                 total += loss.item()
-                fit += losses.detach().neg().exp().sum().item() * counted
             count += len(rows)
-        mean, fit = (value / count for value in self.worker.total(total, fit))
+        mean = self.worker.total(total)[0] / count
         if not math.isfinite(mean):
             raise self._diverged(f"The {'training' if training else 'validation'} loss is {mean}")
-        return mean, fit
+        return mean
 
     def _diverged(self, symptom: str) -> ColaError:
         if self.history.step == 0:
@@ -167,10 +164,8 @@ class _Loop:
         history, best = self.history, last
         metrics = {"step": history.step, "loss": self.recent[-1] if self.recent else history.loss[-1][1]}
         if self.validation:
-            loss, fit = self._validate(self.validation)
-            metrics["validation_loss"] = loss
-            # The loss turns up as soon as a few mistakes become confident, while accuracy is still rising.
-            best, history.best_fit = fit > history.best_fit, max(fit, history.best_fit)
+            loss = metrics["validation_loss"] = self._validation_loss(self.validation)
+            best = all(loss < earlier for step, earlier in history.validation if step)
             history.validation.append([history.step, loss])
             self._say(f"Step {history.step}: validation loss {loss:.4f}{', the best so far' if best else ''}")
         weights = self.engine.trained_weights() if best else {}
