@@ -4,7 +4,9 @@ import pytest
 from toy_models import asked, toy_config, toy_questions
 
 from colavision import Cola
+from colavision.clues.session import InProcess
 from colavision.config import load_config
+from colavision.config.trained import write_record
 from colavision.coordinator import calibration, pool
 from colavision.coordinator.consulting import best, softmax
 from colavision.inputs.questions import read_questions
@@ -96,3 +98,14 @@ def test_the_defaults_are_calibrated_for_their_experts(preset):
     config = load_config(preset)
     assert config.pool.settle_at < 1
     assert all(pool.fitted_weights(config, form, count) for form in ("choices", "yes/no", "open") for count in (1, 2))
+
+
+def test_training_refits_the_pool_in_the_trained_folder(tmp_path, monkeypatch):
+    from actors.cola_training import calibrate_export
+
+    monkeypatch.setattr("actors.extraction._on_ray", InProcess())
+    questions, folder = list(read_questions(toy_questions(tmp_path, 25))), tmp_path / "trained"
+    write_record(folder, load_config(toy_config(tmp_path, "AB", method="pool")))
+    (folder / "config.json").write_text("{}")
+    calibrate_export(str(folder), questions, None, pytest.fail)
+    assert load_config(coordinator=folder).pool.weights["choices"][1]["coordinator"] > 0.1
