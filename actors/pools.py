@@ -6,7 +6,6 @@ import pickle
 import queue
 import threading
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -36,9 +35,8 @@ def compute(models: Mapping[str, ModelSpec], backlog: Backlog) -> Iterator[Compu
     capacity = cluster.capacity()
     for name, spec in models.items():  # those of later rounds too, so that a hopeless job stops now
         check_request(name, spec, capacity)
-        for source in (spec.model, spec.caption_model):
-            if source and Path(source).is_absolute():
-                cluster.require_shared(source, f"The folder of {name}")
+        for folder in hub.local_folders(spec):
+            cluster.require_shared(folder, f"The folder of {name}")
     if len(ray.nodes()) == 1 and not capacity.autoscaling:
         _download_here([models[name] for name in backlog.batches])
     feeder = ray.remote(Feeder).options(**cluster.on_node(), max_restarts=-1, max_task_retries=-1).remote(backlog.path)

@@ -119,9 +119,8 @@ def bind_graph(panel: Panel, key_digest: bytes | None) -> serve.Application:
 def _check_files(panel: Panel) -> None:
     """A replica would meet these faults too, but would report them in pages of traceback."""
     for name, spec in panel.models.items():
-        for source in (spec.model, spec.caption_model):
-            if source and Path(source).is_absolute() and not spec.traits.remote:
-                hub.version(source)
-                cluster.require_shared(source, f"The folder of {name}")
+        for folder in hub.local_folders(spec):
+            hub.version(folder)
+            cluster.require_shared(folder, f"The folder of {name}")
     if panel.config.shots and panel.config.exemplars:
         cluster.require_shared(panel.config.exemplars, "The exemplars file")

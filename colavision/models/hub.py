@@ -63,6 +63,12 @@ def split_revision(name: str) -> tuple[str, str | None]:
     return repository, revision or None
 
 
+def local_folders(spec: ModelSpec) -> list[str]:
+    """Those that `spec` loads from. An endpoint's model may be named like a path, but is on its server."""
+    names = () if spec.traits.remote else (spec.model, spec.caption_model)
+    return [name for name in names if name and Path(name).is_absolute()]
+
+
 def is_on_hub(name: str) -> bool:
     return bool(name) and not name.startswith(TINY) and not _is_folder(name)
 
