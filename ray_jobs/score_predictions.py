@@ -24,7 +24,7 @@ def score(
     from colavision.errors import ColaError
     from colavision.inputs.questions import read_questions
     from colavision.outputs.submissions import write_submission
-    from colavision.reports.matching import match_predictions, strays
+    from colavision.reports.matching import match_predictions, strays, without_confidence
     from colavision.reports.summary import Comparison
     from colavision.reports.terminal import print_report
 
@@ -39,6 +39,8 @@ def score(
         say(f"{len(unmatched):,} of the predictions match no question and are left out; the first is {unmatched[0]!r}.")
     if not dataset and (stray := strays(asked, answers)):
         say(f"{len(stray):,} of the predictions are none of the choices and count as wrong, such as {stray[0]!r:.80}.")
+    if unsure := without_confidence(answers):
+        say(f"{len(unsure):,} row(s) have no confidence from 0 to 1 and rank as least sure, such as id {unsure[0].id}.")
     if submission:
         write_submission(answers, dataset, submission)
         say(f"Wrote {submission}")

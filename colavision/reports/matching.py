@@ -45,6 +45,13 @@ def strays(questions: Sequence[Question], predictions: Sequence[Prediction]) -> 
     return [text for text, choices in pairs if text and choices and tidy(text) not in map(tidy, choices)]
 
 
+def without_confidence(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """The answers that state none, if others do."""
+    answered = [it for it in predictions if it.error is None]
+    missing = [it for it in answered if it.confidence is None]
+    return missing if len(missing) < len(answered) else []
+
+
 def _key(id: Any) -> str:
     return str(id).strip().removesuffix(".0")  # pandas writes 2.0 for 2
 
@@ -86,9 +93,10 @@ def _text(value: Any, question: Question, dataset: str | None) -> str:
 
 
 def _chance(value: Any) -> float | None:
-    """Another tool's confidence may be a percentage or a word, which is no reason to lose its answer."""
+    """Another tool's confidence may be on another scale or a word, which is no reason to lose its answer."""
     try:
-        chance = float(value.replace(",", ".") if isinstance(value, str) else value)
+        text = value.strip().replace(",", ".") if isinstance(value, str) else ""
+        chance = float(text[:-1]) / 100 if text.endswith("%") else float(text or value)
         return chance if 0 <= chance <= 1 else None
     except (TypeError, ValueError):
         return None

@@ -70,6 +70,9 @@ def test_predictions_as_a_spreadsheet_saves_them(run, save):
     report = run(save("q.json", rows), save("p.csv", table))
     assert (report["score"], report["confidence"]["surest_half"]) == (66.67, 100)
     assert "none of the choices" in report["stderr"]
+    in_percent = run(save("q.json", rows), save("p.csv", table.replace("0,9", "90,0 %").replace("0,8", "80%")))
+    assert in_percent["confidence"] == report["confidence"]
+    assert "such as id 2." in run(save("q.json", rows), save("p.csv", table.replace("0,8", "n/a")))["stderr"]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
