@@ -11,13 +11,12 @@ from colavision.coordinator.prompts import with_shots
 from colavision.errors import ColaError
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, score_continuations
-from colavision.models.loading import adapter_base, load_for_inference, load_part
+from colavision.models.loading import adapter_base, batch_tokens, load_for_inference, load_part
 from colavision.models.text import as_text
 from colavision.records import Query, Reply
 
 # T5 has no hard limit. FLAN-T5 was tuned on inputs of this length, although its tokenizer says 512.
 _T5_TOKENS = 2048
-_BATCH_TOKENS = 8192
 
 
 def encode_prompt(tokenizer: Any, text: str, is_encoder_decoder: bool) -> list[int]:
@@ -48,7 +47,7 @@ class LanguageModel(Model):
         config = load_config(spec.model)
         self.model = load_for_inference(model_class(config), spec)
         self.tokenizer = load_part(AutoTokenizer, spec.model)
-        self.seq2seq = config.is_encoder_decoder
+        self.seq2seq, self._tokens = config.is_encoder_decoder, batch_tokens(self.model, on_cpu=2048)
         positions = getattr(config, "max_position_embeddings", None)
         self.limit = max_prompt_tokens or (positions - spec.answer_tokens if positions else _T5_TOKENS)
         self.stops = [self.tokenizer.eos_token_id]
@@ -84,5 +83,4 @@ class LanguageModel(Model):
 
     def _batched(self, queries: Sequence[Query], run: Any) -> list[Reply]:
         rows = [(query, self.prompt_ids(query)) for query in queries]
-        tokens = _BATCH_TOKENS if self.model.device.type == "cuda" else _BATCH_TOKENS // 4
-        return in_length_order(rows, lambda row: len(row[1]), run, tokens)
+        return in_length_order(rows, lambda row: len(row[1]), run, self._tokens)

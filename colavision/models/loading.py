@@ -20,6 +20,8 @@ transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_FEWEST_GPU_TOKENS = 8192
+_TOKEN_BYTES = 64  # for each layer and unit of width: keys and values, copied for each of a dozen choices
 
 
 def pick_device(spec: ModelSpec) -> torch.device:
@@ -30,6 +32,14 @@ def memory_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return sum(torch.cuda.get_device_properties(card).total_memory for card in range(torch.cuda.device_count()))
     return psutil.virtual_memory().total
+
+
+def batch_tokens(model: Any, on_cpu: int) -> int:
+    """How many tokens one pass may hold. On a GPU, what its free memory allows; a pass that does not fit is halved."""
+    if model.device.type != "cuda":
+        return on_cpu
+    config, (free, _) = model.config.get_text_config(), torch.cuda.mem_get_info(model.device)
+    return max(_FEWEST_GPU_TOKENS, free // (_TOKEN_BYTES * config.num_hidden_layers * config.hidden_size))
 
 
 def pick_dtype(precision: str | None, device: torch.device) -> torch.dtype:

@@ -18,11 +18,10 @@ from colavision.models import wording
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, sum_scores
 from colavision.models.interleaving import REFERENCE, declare, refer
-from colavision.models.loading import load_for_inference, load_part
+from colavision.models.loading import batch_tokens, load_for_inference, load_part
 from colavision.models.text import as_text
 from colavision.records import Query, Reply
 
-_BATCH_TOKENS = 8192
 _CHOICE_TOKENS = 64  # room left for a choice
 
 Phrasing = Callable[[Query], str]
@@ -37,9 +36,12 @@ class ChatExpert(Model):
             raise SetupError(f"{spec.model} cannot take encoded images, so it cannot be a `chat` expert.")
         loaded = load_part(StillsProcessor, spec.model, backend="pil")
         switches = [name for name in ("do_image_splitting", "crop_to_patches") if hasattr(loaded.image_processor, name)]
-        self.prompter = Prompter(self.model, loaded, dict.fromkeys(switches, tiling) | (processor or {}))
+        options = dict.fromkeys(switches, tiling)
+        if not tiling and hasattr(loaded.image_processor, "max_image_size"):
+            options["do_resize"] = False  # SmolVLM would enlarge a picture for tiling, only to shrink it to one tile
+        self.prompter = Prompter(self.model, loaded, options | (processor or {}))
         self.prefixes = PrefixCache(self.prompter)
-        self.tokenizer = loaded.tokenizer
+        self.tokenizer, self._tokens = loaded.tokenizer, batch_tokens(self.model, on_cpu=8192)
 
     def caption(self, queries: Sequence[Query]) -> list[Reply]:
         return self._generate(queries, lambda query: query.text or wording.CAPTION_REQUEST, self.spec.caption_tokens)
@@ -78,7 +80,7 @@ class ChatExpert(Model):
             owners = [row for row, prompt in enumerate(batch) for _ in targets[prompt]]
             return sum_scores(logits[owners], ids, mask, [len(targets[prompt]) for prompt in batch])
 
-        scored = zip(targets, in_length_order(list(targets), lambda p: len(p.ids), run, _BATCH_TOKENS), strict=True)
+        scored = zip(targets, in_length_order(list(targets), lambda p: len(p.ids), run, self._tokens), strict=True)
         scores = {prompt: dict(zip(targets[prompt], reply.scores, strict=True)) for prompt, reply in scored}
         return [Reply(scores=tuple(scores[prompt][ids] for prompt, ids in row)) for row in rows]
 
@@ -88,7 +90,7 @@ class ChatExpert(Model):
             return generate(self.model, self.tokenizer, self.spec, [query for query, _ in batch], max_tokens, **inputs)
 
         rows = list(zip(queries, self.prompts(queries, phrase, max_tokens), strict=True))
-        return in_length_order(rows, lambda row: len(row[1].ids), run, _BATCH_TOKENS)
+        return in_length_order(rows, lambda row: len(row[1].ids), run, self._tokens)
 
     def prompts(self, queries: Sequence[Query], phrase: Phrasing, room: int, opening: str = "") -> list[Prompt]:
         self.prompter.sights([picture for query in queries for picture in query.pictures])  # in one batch

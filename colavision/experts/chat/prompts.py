@@ -89,15 +89,20 @@ class Prompter:
         )
 
     def _encode(self, prepared: list[Any]) -> list[Sight]:
+        """Pictures share a pass if they have one shape, and the model needs nothing but their pixels."""
         encoder = self.model.base_model.get_image_features
-        wanted = inspect.signature(encoder).parameters
-        sights = []
-        for inputs in prepared:
-            tensors = {
-                key: value for key, value in inputs.to(self.model.device, self.model.dtype).items() if key in wanted
-            }
-            output = encoder(**tensors, return_dict=True)
-            kept = {key: output[key] for key in ("pooler_output", "deepstack_features") if key in output}
-            layout = {key: value for key, value in tensors.items() if not key.startswith("pixel")}
-            sights.append(Sight(inputs.input_ids[0].tolist(), type(output)(**kept), layout))
-        return sights
+        wanted = [key for key in prepared[0] if key in inspect.signature(encoder).parameters]
+        shapes = {tuple(inputs[key].shape for key in wanted) for inputs in prepared}
+        if len(prepared) > 1 and (len(shapes) > 1 or not all(key.startswith("pixel") for key in wanted)):
+            return [sight for inputs in prepared for sight in self._encode([inputs])]
+        placed = [inputs.to(self.model.device, self.model.dtype) for inputs in prepared]
+        tensors = {key: torch.cat([inputs[key] for inputs in placed]) for key in wanted}
+        output = encoder(**tensors, return_dict=True)
+        layout = {key: value for key, value in tensors.items() if not key.startswith("pixel")}
+        kept = {key: output[key] for key in ("deepstack_features",) if key in output}
+        each = len(output.pooler_output) // len(prepared)
+        parts = [output.pooler_output[at * each : (at + 1) * each] for at in range(len(prepared))]
+        return [
+            Sight(inputs.input_ids[0].tolist(), type(output)(pooler_output=part, **kept), layout)
+            for inputs, part in zip(prepared, parts, strict=True)
+        ]
