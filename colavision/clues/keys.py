@@ -11,7 +11,7 @@ from colavision.models import hub
 from colavision.models.runner import find_class
 from colavision.records import Query, Task
 
-# Raise a kind's number whenever its prompts, preprocessing or arithmetic change, so that older replies are not reused.
+# Raise a kind's number when its prompts, preprocessing or arithmetic change beyond rounding, to outdate its replies.
 CODE_VERSIONS = dict.fromkeys(KINDS, 1)
 
 _UNUSED_BY: dict[Task, set[str]] = {
@@ -26,7 +26,8 @@ def fingerprint(spec: ModelSpec, task: Task) -> str:
     name = (spec.caption_model if task == "caption" else None) or spec.model
     # Defaults are left out, so that adding a setting does not outdate every cache.
     unused = {*PLACEMENT, *_UNUSED_BY[task], "model", "caption_model", "captions"}
-    options = {key: value for key, value in spec.options.items() if key not in spec.traits.neutral_options}
+    neutral = {*spec.traits.neutral_options, *(() if task == "score" else spec.traits.scoring_options)}
+    options = {key: value for key, value in spec.options.items() if key not in neutral}
     settings = spec.model_copy(update={"options": options}).model_dump(exclude=unused, exclude_defaults=True)
     weights = name if spec.traits.remote else hub.version(name)
     described = json.dumps([task, weights, CODE_VERSIONS.get(spec.kind) or _source(spec), settings], sort_keys=True)

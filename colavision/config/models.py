@@ -12,10 +12,11 @@ class Kind(NamedTuple):
     interleaved: bool = False  # takes several pictures, and exemplars, in one prompt
     remote: bool = False  # holds no weights here
     neutral_options: tuple[str, ...] = ()  # those that change no output
+    scoring_options: tuple[str, ...] = ()  # those that change scores, and no caption or answer
 
 
 KINDS = {
-    "blip": Kind("colavision.experts.blip.expert:Blip"),
+    "blip": Kind("colavision.experts.blip.expert:Blip", scoring_options=("check_weight",)),
     "chat": Kind("colavision.experts.chat.expert:ChatExpert", interleaved=True),
     "ofa": Kind("colavision.experts.ofa.expert:Ofa"),
     "instructblip": Kind("colavision.experts.instructblip:InstructBlip"),

@@ -45,6 +45,9 @@ def test_placement_and_other_tasks_settings_keep_the_key():
     moved = SPEC.model_copy(update={"gpus": 0.5, "batch_size": 1, "caption_model": "a/c@2", "caption_tokens": 9})
     assert fingerprint(moved, "answer") == fingerprint(SPEC, "answer")
     assert fingerprint(moved, "caption") != fingerprint(SPEC, "caption")
+    checking = SPEC.model_copy(update={"options": {"check_weight": 2}})
+    assert fingerprint(checking, "answer") == fingerprint(SPEC, "answer")
+    assert fingerprint(checking, "score") != fingerprint(SPEC, "score")
 
 
 def test_a_query_is_keyed_by_content_and_not_by_file_name():

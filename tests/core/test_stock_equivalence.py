@@ -7,6 +7,7 @@ import transformers
 from colavision import ColaError, examples
 from colavision.clues.session import identified
 from colavision.config import ModelSpec
+from colavision.experts.blip.expert import _BLANK
 from colavision.inputs.images import load_image
 from colavision.inputs.questions import read_questions
 from colavision.models import attention, hub, wording
@@ -67,6 +68,19 @@ def test_blip_answers_and_scores(size, queries):
         assert score == pytest.approx(likelihood(logits, ids[1:]), abs=2e-3)
 
 
+def test_blip_weighs_its_blind_and_its_checked_scores(queries):
+    name, query = "tiny:Salesforce/blip-vqa-base", queries[0]._replace(choices=("a red one", "blue", "two"))
+    plain, checking = (ours("blip", name, options=it) for it in ({"prior_weight": 0}, {"check_weight": 2}))
+    guesses = [Query(f"{query.text} {choice}?", query.pictures, ("yes", "no")) for choice in query.choices]
+    seeing, blind, *checks = (
+        plain.score([it])[0].scores for it in (query, query._replace(pictures=(_BLANK,)), *guesses)
+    )
+    expected = [a - 0.8 * b + 2 * (yes - no) for a, b, (yes, no) in zip(seeing, blind, checks, strict=True)]
+    *_, reply, unchecked = checking.score([*queries, query, guesses[0]])
+    assert reply.scores == pytest.approx(expected, abs=2e-3)
+    assert unchecked.scores == pytest.approx(ours("blip", name).score(guesses)[0].scores, abs=2e-3)
+
+
 def test_blip_captions(queries):
     name = "tiny:Salesforce/blip-image-captioning-large"
     expert, (model, processor) = ours("blip", name, caption_model=name), stock("BlipForConditionalGeneration", name)
@@ -85,9 +99,8 @@ def test_a_chat_model(size, queries):
     def inputs(query, text, ending=""):
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True) + ending
-        return processor(
-            text=prompt, images=[load_image(query.pictures[0])], do_image_splitting=False, return_tensors="pt"
-        )
+        whole = {"do_image_splitting": False, "do_resize": False}
+        return processor(text=prompt, images=[load_image(query.pictures[0])], return_tensors="pt", **whole)
 
     for query, answer in list(zip(queries, expert.answer(queries), strict=True))[::3]:
         asked = inputs(query, wording.short_answer(query.text))

@@ -1,7 +1,9 @@
 """BLIP: one checkpoint answers and another captions. Each loads when it is first needed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -16,9 +18,11 @@ from colavision.models.decoding import TokenPicker, few_at_a_time, in_length_ord
 from colavision.models.features import FeatureCache
 from colavision.models.loading import load_for_inference, load_part
 from colavision.models.text import as_text
+from colavision.models.wording import is_yes_or_no
 from colavision.records import Picture, Query, Reply
 
 _BLANK = Picture("a grey picture", b"P6 1 1 255\n\x80\x80\x80", digest="grey")
+_TEXTS_A_QUERY = 6  # read in one pass, on average: its question with and without the picture, and four guesses
 
 
 class Checkpoint:
@@ -52,12 +56,19 @@ class Checkpoint:
 
 
 class Blip(Model):
-    def __init__(self, spec: ModelSpec, caption_prompt: str = "a photography of", prior_weight: float = 0.8) -> None:
-        """A choice's score is its log-likelihood, less `prior_weight` times its log-likelihood for a blank picture."""
+    def __init__(
+        self,
+        spec: ModelSpec,
+        caption_prompt: str = "a photography of",
+        prior_weight: float = 0.8,
+        check_weight: float = 0.0,
+    ) -> None:
+        """A choice's score is its log-likelihood, less `prior_weight` times its log-likelihood for a blank picture,
+        plus `check_weight` times the log-odds of "yes" when the choice is put to BLIP as a guess."""
         super().__init__(spec)
         if spec.beams > 1:
             raise SetupError("BLIP decodes greedily or by top_k. Set beams=1.")
-        self.caption_prompt, self.prior_weight = caption_prompt, prior_weight
+        self.caption_prompt, self.prior_weight, self.check_weight = caption_prompt, prior_weight, check_weight
         self._last_read: dict[tuple, Tensor] = {}
 
     @cached_property
@@ -82,14 +93,26 @@ class Blip(Model):
         return self.answerer.write(queries, "", states, network.padding_mask(mask), self.spec.answer_tokens)
 
     def score(self, queries: Sequence[Query]) -> list[Reply]:
-        if not self.prior_weight:
-            return self._likelihoods(queries)
-        blind = self._likelihoods([query._replace(pictures=(_BLANK,)) for query in queries])
-        seeing = self._likelihoods(queries)
-        return [
-            Reply(scores=tuple(a - self.prior_weight * b for a, b in zip(one.scores, other.scores, strict=True)))
-            for one, other in zip(seeing, blind, strict=True)
-        ]
+        blind = {query: query._replace(pictures=(_BLANK,)) for query in queries if self.prior_weight}
+        guesses = {query: self._guesses(query) for query in queries}
+        asked = list(dict.fromkeys([*blind.values(), *(one for query in queries for one in (query, *guesses[query]))]))
+        replies = in_length_order(asked, lambda _: 1, self._likelihoods, _TEXTS_A_QUERY * self.spec.batch_size)
+        likelihoods = {query: torch.tensor(reply.scores) for query, reply in zip(asked, replies, strict=True)}
+
+        def combined(query: Query) -> Reply:
+            scores = likelihoods[query] - (self.prior_weight * likelihoods[blind[query]] if blind else 0)
+            if guesses[query]:
+                yes, no = torch.stack([likelihoods[guess] for guess in guesses[query]], 1)
+                scores += self.check_weight * (yes - no)
+            return Reply(scores=tuple(scores.tolist()))
+
+        return list(map(combined, queries))
+
+    def _guesses(self, query: Query) -> list[Query]:
+        """BLIP recognises many answers that it would never write."""
+        if not self.check_weight or is_yes_or_no(query.choices):
+            return []
+        return [Query(f"{query.text} {choice}?", query.pictures, ("yes", "no")) for choice in query.choices]
 
     def _likelihoods(self, queries: Sequence[Query]) -> list[Reply]:
         blip, decoder, device = self.answerer, self.answerer.model.text_decoder, self.answerer.model.device
@@ -109,13 +132,18 @@ class Blip(Model):
         """Each question's states given its picture. Those of the last call are kept, as `answer` follows `score`."""
         keys = [(query.pictures[0].digest or query.pictures[0], query.text) for query in queries]
         known = {key: self._last_read[key] for key in keys if key in self._last_read}
-        if new := {key: query for key, query in zip(keys, queries, strict=True) if key not in known}:
-            blip, encoder = self.answerer, self.answerer.model.text_encoder
+        by_picture: defaultdict[Any, dict[tuple, Query]] = defaultdict(dict)
+        for key, query in zip(keys, queries, strict=True):
+            if key not in known:
+                by_picture[key[0]][key] = query
+        blip, encoder = self.answerer, self.answerer.model.text_encoder
+        blip.features([query.pictures[0] for group in by_picture.values() for query in group.values()])  # in one batch
+        # Pictures with equally many questions share a pass, in which no picture's keys need copying.
+        for count, groups in groupby(sorted(by_picture.values(), key=len), len):
+            new = {key: query for group in groups for key, query in group.items()}
             ids, mask = pad([blip.encode(query.text) for query in new.values()], device=blip.model.device)
-            pictures = list(dict.fromkeys(query.pictures[0] for query in new.values()))
-            owners = ids.new_tensor([pictures.index(query.pictures[0]) for query in new.values()])
-            memory = network.remember(encoder, torch.stack(blip.features(pictures)), owners)
-            states = network.read(encoder, ids, network.padding_mask(mask), memory)
+            pictures = torch.stack(blip.features([query.pictures[0] for query in new.values()][::count]))
+            states = network.read(encoder, ids, network.padding_mask(mask), network.remember(encoder, pictures))
             known |= {key: row[:length] for key, row, length in zip(new, states, mask.sum(1).tolist(), strict=True)}
         self._last_read = known
         return [known[key] for key in keys]

@@ -40,7 +40,10 @@ def read(
     memory_mask: Tensor | None = None,
     past: list[KeysValues] | None = None,
 ) -> Tensor:
-    """The text stack's output for `ids`. `past`, when given, holds the earlier tokens and is extended."""
+    """The text stack's output for `ids`. `past`, when given, holds the earlier tokens and is extended.
+
+    Where `ids` has N times the rows of `memory`, each run of N rows attends to one row of it.
+    """
     states = bert.embeddings(ids, cache_length=past[0][0].shape[2] if past else 0)
     seen = []
     for depth, (layer, remembered) in enumerate(zip(bert.encoder.layer, memory, strict=True)):
@@ -52,7 +55,8 @@ def read(
             (layer.attention, seen[-1], mask),
             (layer.crossattention, remembered, memory_mask),
         ):
-            states = block.output(attend(_heads(block.self, block.self.query(states)), *source, visible), states)
+            queries = block.self.query(states).view(len(source[0]), -1, states.shape[-1])
+            states = block.output(attend(_heads(block.self, queries), *source, visible).reshape(states.shape), states)
         states = layer.output(layer.intermediate(states), states)
     if past is not None:
         past[:] = seen
