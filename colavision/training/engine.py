@@ -43,11 +43,11 @@ class Engine:
         if plan.zero_stage == 0 and dist.get_world_size() == 1:  # it would copy every gradient, to average it with none
             self._engine.enable_backward_allreduce = False
 
-    def loss(self, batch: dict[str, Any], training: bool) -> Tensor:
-        """The sum of the rows' losses."""
+    def losses(self, batch: dict[str, Any], training: bool) -> Tensor:
+        """One for each row."""
         self._engine.train(training)
         with torch.set_grad_enabled(training):
-            return self._engine({key: self._place(value) for key, value in batch.items()}).sum()
+            return self._engine({key: self._place(value) for key, value in batch.items()})
 
     def backward(self, loss: Tensor) -> None:
         self._engine.backward(loss * dist.get_world_size())  # DeepSpeed averages over workers, and we want the sum

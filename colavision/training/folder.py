@@ -19,7 +19,8 @@ _LOADABLE = ("config.json", "adapter_config.json")  # no loader accepts a folder
 class History:
     loss: list[list[float]] = field(default_factory=list)  # [step, mean training loss since the last entry]
     validation: list[list[float]] = field(default_factory=list)  # [step, loss]; step 0 is the untrained model
-    best_step: int = 0  # the exported one: the lowest validation loss or, with no validation, the last
+    likelihood: list[list[float]] = field(default_factory=list)  # [step, mean of exp(-loss) over the validation rows]
+    best_step: int = 0  # the exported one: the highest likelihood or, with no validation, the last
     step: int = 0
     examples: int = 0  # trained on so far, repeats included
     seconds: float = 0.0  # spent in training steps
@@ -82,7 +83,8 @@ class RunFolder:
 
         with TemporaryDirectory() as scratch:
             with SummaryWriter(scratch) as writer:
-                for tag, curve in (("loss/training", history.loss), ("loss/validation", history.validation)):
+                curves = {"loss/training": history.loss, "loss/validation": history.validation}
+                for tag, curve in (curves | {"likelihood/validation": history.likelihood}).items():
                     for step, value in curve:
                         writer.add_scalar(tag, value, step)
             _upload(next(Path(scratch).iterdir()), f"{self.work}/tensorboard/events.out.tfevents.0.colavision")

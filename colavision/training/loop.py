@@ -31,7 +31,7 @@ _SAY_SECONDS = 15
 
 
 def train(recipe: Recipe, validation: str | None, settings: TrainSettings, run: RunFolder, worker: Worker) -> History:
-    """Train, keep the weights with the lowest loss on the Parquet data `validation`, and export them to `run`."""
+    """Train, keep the weights that do best on the Parquet data `validation`, and export them to `run`."""
     loop = _Loop(recipe, validation, settings, run, worker)
     loop.run_steps()
     loop.engine.close()
@@ -70,7 +70,7 @@ class _Loop:
     def run_steps(self) -> None:
         history, plan, worker = self.history, self.plan, self.worker
         if history.step == 0 and self.validation:
-            history.validation.append([0, self._validation_loss(self.validation)])
+            history.validation.append([0, self._validate(self.validation)[0]])
         steps = step_rows(worker.read, worker.examples, plan.batch_size, self.settings.seed, history.step)
         said = time.monotonic()
         while history.step < plan.steps:
@@ -121,7 +121,7 @@ class _Loop:
         start, history = time.perf_counter(), self.history
         # Seeded by the step, so that dropout after a restart is what it would have been.
         torch.manual_seed(hash((self.settings.seed, history.step, self.rank)))
-        loss = self._mean_loss([rows], training=True)
+        loss, _ = self._means([rows], training=True)
         if not self.engine.step(learning_rate(self.settings, self.plan, history.step)):
             raise self._diverged("A gradient is not finite")
         history.step += 1
@@ -129,11 +129,12 @@ class _Loop:
         history.seconds += time.perf_counter() - start
         return loss
 
-    def _validation_loss(self, location: str) -> float:
-        return self._mean_loss(chunks(parquet_rows(location), self.plan.batch_size * 4), training=False)
+    def _validate(self, location: str) -> tuple[float, float]:
+        return self._means(chunks(parquet_rows(location), self.plan.batch_size * 4), training=False)
 
-    def _mean_loss(self, groups: Iterable[list[Row]], training: bool) -> float:
-        total, count = 0.0, 0
+    def _means(self, groups: Iterable[list[Row]], training: bool) -> tuple[float, float]:
+        """The rows' loss, and their likelihood: the probability of a typical token of each answer."""
+        total, likelihood, count = 0.0, 0.0, 0
         for rows in groups:
             fitting = _PASS_TOKENS[self.worker.device.type] // max(map(self.recipe.length, rows))
             size = self.settings.micro_batch_size or max(1, fitting)
@@ -141,15 +142,17 @@ class _Loop:
                 passes = share_out(rows, self.recipe.length, size, self.rank, self.workers)
                 batches = [(self.recipe.collate(part), counted) for part, counted in passes]
             for batch, counted in batches:
-                loss = self.engine.loss(batch, training) * counted
+                losses = self.engine.losses(batch, training)
+                loss = losses.sum() * counted
                 if training:
                     self.engine.backward(loss / len(rows))
                 total += loss.item()
+                likelihood += losses.detach().neg().exp().sum().item() * counted
             count += len(rows)
-        mean = self.worker.total(total)[0] / count
+        mean, likelihood = (value / count for value in self.worker.total(total, likelihood))
         if not math.isfinite(mean):
             raise self._diverged(f"The {'training' if training else 'validation'} loss is {mean}")
-        return mean
+        return mean, likelihood
 
     def _diverged(self, symptom: str) -> ColaError:
         if self.history.step == 0:
@@ -164,10 +167,14 @@ class _Loop:
         history, best = self.history, last
         metrics = {"step": history.step, "loss": self.recent[-1] if self.recent else history.loss[-1][1]}
         if self.validation:
-            loss = metrics["validation_loss"] = self._validation_loss(self.validation)
-            best = all(loss < earlier for step, earlier in history.validation if step)
+            loss, likelihood = self._validate(self.validation)
+            # A few confident mistakes raise the loss while accuracy still climbs. The likelihood bounds each row's say.
+            best = all(likelihood > earlier for _, earlier in history.likelihood)
+            metrics["validation_loss"] = loss
             history.validation.append([history.step, loss])
-            self._say(f"Step {history.step}: validation loss {loss:.4f}{', the best so far' if best else ''}")
+            history.likelihood.append([history.step, likelihood])
+            verdict = ", the best so far" if best else ""
+            self._say(f"Step {history.step}: validation loss {loss:.4f}, likelihood {likelihood:.3f}{verdict}")
         weights = self.engine.trained_weights() if best else {}
         history.best_step = history.step if best else history.best_step
         with together():
