@@ -33,6 +33,7 @@ class Pool(Settings):
 
     settle_at: float = Field(1.0, ge=0, le=1)  # a row this sure skips the later experts; at 1 none does
     second_opinion: bool = True  # also ask the coordinator without the experts' picks, which it tends to repeat
+    cross_check: bool = False  # on an open question, each expert also scores the answers of those before it
     fitted_for: list[str] = []  # each expert's name and model
     weights: dict[Form, list[dict[str, float]]] = {}  # by signal, for the stage that ends with each expert
 

@@ -13,8 +13,7 @@ from colavision.clues.session import Session
 from colavision.config import Config
 from colavision.config.panel import Form
 from colavision.coordinator import pool
-from colavision.coordinator.cascade import is_usual
-from colavision.coordinator.consulting import best
+from colavision.coordinator.consulting import best, is_usual
 from colavision.coordinator.ensembles import plain
 from colavision.coordinator.panel import Panel
 from colavision.coordinator.pool import Evidence

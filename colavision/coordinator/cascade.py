@@ -6,14 +6,15 @@ from colavision.clues.plans import Plan, ask, together
 from colavision.config import COORDINATOR
 from colavision.config.panel import Form
 from colavision.coordinator import pool
-from colavision.coordinator.consulting import as_label, best, clues_of, softmax
+from colavision.coordinator.consulting import as_label, best, clues_of, is_usual, softmax
 from colavision.coordinator.ensembles import to_choice
-from colavision.coordinator.hearing import Hearing, Shots
+from colavision.coordinator.hearing import Heard, Hearing, Shots
 from colavision.coordinator.pool import SECOND_OPINION, Evidence
 from colavision.coordinator.prompts import build_plain_prompt, split_rationale
 from colavision.errors import ColaError
-from colavision.models.wording import CAPTION_REQUEST
 from colavision.records import Call, Clue, Prediction, Query, Question, Reply, Stage
+
+Weighed = tuple[Evidence, list[Reply]]  # with the coordinator's replies
 
 
 class Finding(NamedTuple):
@@ -77,14 +78,12 @@ class Cascade:
         clues, seconds = clues_of(said), sum(testimony.seconds for testimony in said.values())
         query = Query(self.hearing.prompt(question, clues), choices=question.choices, shots=shots) if is_last else None
         weigh = self._weigh_choices if question.choices else self._weigh_proposals
-        evidence, replies = yield from weigh(question, clues, query)
+        evidence, replies = yield from weigh(question, said, query)
         rationale = split_rationale(replies[-1].text)[0] if replies and self.config.template.rationale else None
         return Finding(evidence, clues, seconds + sum(reply.seconds for reply in replies), rationale)
 
-    def _weigh_choices(
-        self, question: Question, clues: dict[str, Clue], query: Query | None
-    ) -> Plan[tuple[Evidence, list[Reply]]]:
-        choices, explains = question.choices, self.config.template.rationale
+    def _weigh_choices(self, question: Question, said: Heard, query: Query | None) -> Plan[Weighed]:
+        choices, clues, explains = question.choices, clues_of(said), self.config.template.rationale
         opinions = {name: clue.probabilities for name, clue in clues.items() if clue.probabilities}
         words = {name: clue.answer for name, clue in clues.items() if clue.answer and not clue.probabilities}
         replies: list[Reply] = []
@@ -104,16 +103,10 @@ class Cascade:
         opinions |= {name: pool.from_pick(pick, choices) for name, pick in zip(words, picks, strict=True)}
         return pool.choice_evidence(choices, opinions), replies
 
-    def _weigh_proposals(
-        self, question: Question, clues: dict[str, Clue], query: Query | None
-    ) -> Plan[tuple[Evidence, list[Reply]]]:
+    def _weigh_proposals(self, question: Question, said: Heard, query: Query | None) -> Plan[Weighed]:
+        clues, checks = clues_of(said), {name: testimony.checks for name, testimony in said.items()}
         if query is None:
-            return pool.open_evidence(clues), []
+            return pool.open_evidence(clues, checks), []
         (reply,) = yield from ask([Call(COORDINATOR, "answer", query)])
         own = Clue(answer=as_label(split_rationale(reply.text)[1]), confidence=reply.confidence)
-        return pool.open_evidence(clues | {COORDINATOR: own}), [reply]
-
-
-def is_usual(question: Question) -> bool:
-    """Whether it is of the kind that weights are fitted on and hold for: a question about one picture."""
-    return len(question.pictures) == 1 and question.text != CAPTION_REQUEST
+        return pool.open_evidence(clues | {COORDINATOR: own}, checks), [reply]

@@ -14,18 +14,20 @@ class Wanted(NamedTuple):
     caption: bool = True
     answer: bool = True
     scores: bool = True
+    checks: tuple[str, ...] = ()  # others' answers to an open question, each to be scored alone
 
 
 class Testimony(NamedTuple):
     clue: Clue
     seconds: float
+    checks: Mapping[str, float]  # the score of each answer in `Wanted.checks`
 
 
 def consult(
     name: str, spec: ModelSpec, question: Question, wanted: Wanted, shots: tuple[tuple[Query, str], ...] = ()
 ) -> Plan[Testimony]:
     pictures, wants_caption = seen_by(spec, question), question.text == CAPTION_REQUEST
-    calls: dict[str | int, Call] = {}
+    calls: dict[str | int | tuple[str], Call] = {}
     if wanted.caption and spec.captions:
         calls |= {at: Call(name, "caption", Query(pictures=(one,))) for at, one in enumerate(question.pictures)}
     if wanted.answer and pictures and wants_caption:
@@ -34,6 +36,7 @@ def consult(
         calls["answer"] = Call(name, "answer", Query(question.text, pictures, shots=shots))
     if wanted.scores and pictures and question.choices:
         calls["score"] = Call(name, "score", Query(question.text, pictures, question.choices, shots))
+    calls |= {(text,): Call(name, "score", Query(question.text, pictures, (text,))) for text in wanted.checks}
     replies = dict(zip(calls, (yield from ask(list(calls.values()))), strict=True))
     if "score" in replies and not replies["score"].scores and not wanted.answer:  # its free answer must stand in
         return (yield from consult(name, spec, question, wanted._replace(answer=True), shots))
@@ -45,7 +48,13 @@ def consult(
         clue.answer, clue.confidence = best(clue.probabilities)
     if answer := replies.get("answer"):
         clue.answer, clue.confidence = answer.text if wants_caption else as_label(answer.text), answer.confidence
-    return Testimony(clue, sum(reply.seconds for reply in replies.values()))
+    checks = {text: score for text in wanted.checks for score in replies[text,].scores}
+    return Testimony(clue, sum(reply.seconds for reply in replies.values()), checks)
+
+
+def is_usual(question: Question) -> bool:
+    """Whether it is of the kind that a pool is fitted on and holds for: a question about one picture."""
+    return len(question.pictures) == 1 and question.text != CAPTION_REQUEST
 
 
 def seen_by(spec: ModelSpec, question: Question) -> tuple[Picture, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from colavision.clues.plans import Plan, together
 from colavision.config import Config, ModelSpec
-from colavision.coordinator.consulting import Testimony, Wanted, clues_of, consult
+from colavision.coordinator.consulting import Testimony, Wanted, clues_of, consult, is_usual
 from colavision.coordinator.exemplars import Exemplars
 from colavision.coordinator.prompts import build_prompt, rationale_target
 from colavision.errors import SetupError
@@ -31,6 +31,8 @@ class Hearing:
             answer=everything or not (by_scores and question.choices),
             scores=everything or by_scores,
         )
+        if config.method == "pool" and config.pool.cross_check and is_usual(question) and not question.choices:
+            return (yield from self._hear_in_turn(question, names, wanted))
         shots = self._picture_shots(question) if config.method == "direct" else ()
         plans = [consult(name, self.models[name], question, wanted, shots) for name in names]
         return dict(zip(names, (yield from together(plans)), strict=True))
@@ -46,6 +48,15 @@ class Hearing:
 
     def prompt(self, question: Question, clues: Mapping[str, Clue]) -> str:
         return build_prompt(self.config.template, question.text, question.choices, clues, self.config.swap)
+
+    def _hear_in_turn(self, question: Question, names: Sequence[str], wanted: Wanted) -> Plan[Heard]:
+        """Each expert checks the earlier answers as it gives its own, so that it encodes the picture only once."""
+        heard: Heard = {}
+        for name in names:
+            spec, earlier = self.models[name], {clue.answer: None for clue in clues_of(heard).values() if clue.answer}
+            checks = () if spec.traits.remote else tuple(earlier)  # an API scores only letters
+            heard[name] = yield from consult(name, spec, question, wanted._replace(checks=checks))
+        return heard
 
     def _solution(self, exemplar: Question) -> str:
         explained = self.config.template.rationale and exemplar.rationales

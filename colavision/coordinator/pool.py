@@ -60,8 +60,11 @@ def choice_evidence(choices: Sequence[str], opinions: Mapping[str, Mapping[str, 
     return Evidence(form, choices, signals)
 
 
-def open_evidence(proposals: Mapping[str, Clue]) -> Evidence:
-    """The candidates are the distinct proposals. One gains by who made it and how surely, and loses by its rivals."""
+def open_evidence(proposals: Mapping[str, Clue], checks: Mapping[str, Mapping[str, float]]) -> Evidence:
+    """The candidates are the distinct proposals. One gains by who made it and how surely, and loses by its rivals.
+
+    `checks` holds, by expert, the log-likelihood that it gave to each earlier answer.
+    """
     said = {name: clue for name, clue in proposals.items() if clue.answer}
     candidates = {plain(clue.answer or ""): clue.answer or "" for clue in reversed(said.values())}
     signals = {"bias": [1.0] * len(candidates)}
@@ -70,6 +73,10 @@ def open_evidence(proposals: Mapping[str, Clue]) -> Evidence:
         sure = 0.0 if clue.confidence is None else clue.confidence - 0.5
         signals |= {name: own, f"{name} sure": [4 * sure * it for it in own]}
         signals[f"{name} sure of another"] = [4 * sure * (1 - it) for it in own]
+        if checks.get(name):
+            backed = {plain(text): score for text, score in checks[name].items()}
+            backed |= {plain(clue.answer or ""): math.log(clue.confidence)} if clue.confidence else {}
+            signals[f"{name} backs"] = [max(backed.get(candidate, _FLOOR) - _FLOOR, 0.0) for candidate in candidates]
     return Evidence("open", list(candidates.values()), signals)
 
 

@@ -69,10 +69,21 @@ def test_an_open_question_goes_to_agreement_and_then_to_the_surer():
     weights = pool.starting_weights("open", "ABC")
 
     def winner(**said):
-        return best(pool.chances(pool.open_evidence({k: Clue(None, *v) for k, v in said.items()}), weights))[0]
+        return best(pool.chances(pool.open_evidence({k: Clue(None, *v) for k, v in said.items()}, {}), weights))[0]
 
     assert winner(A=("dog", 0.6), B=("cat", 0.5), C=("Cat.", 0.5)) == "cat"
     assert winner(A=("dog", 0.9), B=("cat", 0.3), C=("", 0.9)) == "dog"
+
+
+def test_an_open_answer_stands_if_the_later_expert_finds_it_likely(cascade, tmp_path):
+    questions, cola = cascade
+    weights = {"open": [{"A": 0.0}, {"A": 1.0, "B backs": 1.0}]}
+    panel = cola(**{"pool.cross_check": True, "pool.weights": weights})
+    (picture,) = next(read_questions(questions)).pictures
+    assert [panel.ask(picture.location, text).prediction for text in ("gap 0.5", "gap 3")] == ["red", "blue"]
+    assert asked(tmp_path / "A.log", "score") == []
+    assert cola(**{"pool.weights": weights}).ask(picture.location, "gap 4").prediction == "red"
+    assert asked(tmp_path / "B.log", "score") == ["gap 0.5", "gap 3"]
 
 
 def test_calibration_learns_whom_to_trust_and_how_much(tmp_path):

@@ -115,6 +115,12 @@ def test_a_chat_model(size, queries):
         whole, length = inputs(queries[0], queries[0].text, ending), len(processor.tokenizer.tokenize(ending))
         logits = model(**whole).logits[0, -length - 1 : -1]
         assert score == pytest.approx(likelihood(logits, whole.input_ids[0, -length:]), abs=2e-3)
+
+    whole = inputs(queries[0], wording.short_answer(queries[0].text), " A red one.")
+    length = len(processor.tokenizer.tokenize(" A red one."))
+    expected = likelihood(model(**whole).logits[0, -length - 1 : -1], whole.input_ids[0, -length:])
+    (alone,) = expert.score([queries[0]._replace(choices=("a red one",))])
+    assert alone.scores == pytest.approx([expected], abs=2e-3)
     assert expert.prompter.sights.encoded == len({query.pictures for query in queries})
 
 

@@ -23,15 +23,24 @@ def _listed(query: Query) -> str:
     return f"{query.text}\nPick the right solution.\nOptions: {_capital(', '.join(reversed(query.choices)))}."
 
 
+def _as_sentences(query: Query) -> list[str]:
+    return [f"{_capital(choice)}." for choice in query.choices]
+
+
+def _needs_listing(choices: Sequence[str]) -> bool:
+    return len(choices) > 1 and not is_yes_or_no(choices)
+
+
 FORMS = (
+    Form(lambda choices: len(choices) == 1, lambda query: short_answer(query.text), _as_sentences),  # another's answer
     Form(is_yes_or_no, lambda query: short_answer(query.text), lambda query: [c.capitalize() for c in query.choices]),
     Form(
-        lambda choices: not is_yes_or_no(choices) and len(choices) <= len(LETTERS),
+        lambda choices: _needs_listing(choices) and len(choices) <= len(LETTERS),
         lambda query: lettered(query.text, query.choices),
         lambda query: LETTERS[: len(query.choices)],
         opening=" Answer:",
     ),
-    Form(lambda choices: not is_yes_or_no(choices), _listed, lambda query: [f"{_capital(c)}." for c in query.choices]),
+    Form(_needs_listing, _listed, _as_sentences),
 )
 
 
