@@ -19,7 +19,7 @@ from colavision.models.loading import load_part, load_weights
 from colavision.training.recipe import IGNORED, Recipe, Row, answer_loss
 
 # T5's weights are far larger than other models', and need larger steps.
-_T5_RATES: dict[Tuning, float] = {"full": 3e-4, "lora": 1e-3, "ia3": 3e-3}
+_T5_RATES: dict[Tuning, float] = {"full": 1e-4, "lora": 1e-3, "ia3": 3e-3}
 _OTHER_RATES: dict[Tuning, float] = {"full": 2e-5, "lora": 2e-4, "ia3": 3e-3}
 
 
