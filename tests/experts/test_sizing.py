@@ -4,11 +4,14 @@ from types import SimpleNamespace
 import huggingface_hub
 import numpy as np
 import pytest
+import torch
+import transformers
 from safetensors.numpy import save_file
 
 from colavision import storage
 from colavision.config import ModelSpec
 from colavision.errors import SetupError
+from colavision.models.loading import batch_tokens
 from colavision.models.sizing import refuse_oversized, weight_bytes
 
 COMMIT = "0" * 40
@@ -80,3 +83,12 @@ def test_an_unknown_size_is_not_refused(hub, tmp_path):
         assert weight_bytes(spec(name)) is None
         refuse_oversized(spec(name), 1)
     assert weight_bytes(ModelSpec(kind="endpoint", model="some/model")) == 0
+
+
+@pytest.mark.parametrize(
+    ("device", "free", "tokens"), [("cpu", 0, 100), ("cuda", 2**30, 8192), ("cuda", 48 * 2**30, 32768)]
+)
+def test_a_gpu_takes_as_many_tokens_as_its_free_memory_holds(device, free, tokens, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2**40))
+    model = SimpleNamespace(device=torch.device(device), config=transformers.T5Config(d_model=1024, num_layers=24))
+    assert batch_tokens(model, on_cpu=100) == tokens
