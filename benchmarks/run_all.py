@@ -3,6 +3,7 @@
 DATA holds questions/aokvqa-train.jsonl, aokvqa-val.jsonl and pope-val.jsonl, and the photos that they name.
 """
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,8 @@ BENCHMARKS = {
     "scoring": ["scoring.py"],
     "scale": ["scale.py"],
 }
+if shutil.which("nvidia-smi"):
+    BENCHMARKS["gpu"] = ["gpu.py"]
 if unknown := set(only) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
 for name in only or BENCHMARKS:

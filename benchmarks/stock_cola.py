@@ -22,6 +22,8 @@ from colavision.models.wording import CAPTION_REQUEST, short_answer
 from colavision.records import Clue
 
 BATCH = 8
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+MATCHER = "sentence-transformers/all-mpnet-base-v2"
 MODELS = {
     "captioner": ("BlipForConditionalGeneration", "Salesforce/blip-image-captioning-large"),
     "answerer": ("BlipForQuestionAnswering", "Salesforce/blip-vqa-base"),
@@ -39,17 +41,17 @@ class StockCola:
         self.dtype = {"bf16": torch.bfloat16, "fp32": torch.float32}[dtype]
         self.parts = {
             role: (
-                getattr(transformers, loader).from_pretrained(name, dtype=self.dtype).eval(),
+                getattr(transformers, loader).from_pretrained(name, dtype=self.dtype).to(DEVICE).eval(),
                 transformers.AutoProcessor.from_pretrained(name),
             )
             for role, (loader, name) in MODELS.items()
         }
         self.parts["chat"][1].tokenizer.padding_side = "left"
-        self.matcher = SentenceTransformer("sentence-transformers/all-mpnet-base-v2")
+        self.matcher = SentenceTransformer(MATCHER)
 
     def generate(self, role, tokens, skip_prompt=False, **inputs):
         model, processor = self.parts[role]
-        inputs = processor(**inputs, padding=True, return_tensors="pt")
+        inputs = processor(**inputs, padding=True, return_tensors="pt").to(DEVICE)
         inputs = {key: value.to(self.dtype) if value.is_floating_point() else value for key, value in inputs.items()}
         start = inputs["input_ids"].shape[1] if skip_prompt else 0
         output = model.generate(**inputs, max_new_tokens=tokens, do_sample=False)[:, start:]

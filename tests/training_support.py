@@ -60,6 +60,16 @@ def train_here(recipe, settings, out, validation=None, resume=None, **hooks):
     return train(recipe, validation, settings, RunFolder(out), worker)
 
 
+def train_each(runs, device, folder):
+    """The losses of each run, which is a model's name and changes to the settings."""
+    return {
+        name: values(
+            train_here(recipe_for(model), settings_for(**changes), folder / device.type / name, device=device).loss
+        )
+        for name, (model, changes) in runs.items()
+    }
+
+
 def exported(out):
     (file,) = Path(out).glob("*.safetensors")
     return load_file(file)

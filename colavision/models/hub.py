@@ -47,9 +47,9 @@ def version(name: str) -> str:
 def locate(name: str) -> tuple[str, str | None]:
     """The name or local folder, and the revision, to give to `from_pretrained`."""
     if name.startswith(TINY):
-        from colavision.models.tiny import build_tiny
+        from colavision.models.tiny import build_random
 
-        return _made_once(name, lambda folder: build_tiny(*locate(name.removeprefix(TINY)), folder)), None
+        return _made_once(name, lambda folder: build_random(*locate(name.removeprefix(TINY)), folder)), None
     if storage.is_uri(name):
         return _made_once(version(name), lambda folder: _copy(name, folder)), None
     if _is_folder(name):

@@ -17,10 +17,11 @@ _SIZES = {
 }
 
 
-def build_tiny(name: str, revision: str | None, folder: Path) -> None:
+def build_random(name: str, revision: str | None, folder: Path, shrink: bool = True) -> None:
     config = transformers.AutoConfig.from_pretrained(name, revision=revision)
-    _shrink(config)
-    with torch.random.fork_rng():
+    if shrink:
+        _shrink(config)
+    with torch.random.fork_rng([]):
         torch.manual_seed(0)
         model = getattr(transformers, config.architectures[0].replace("ForMaskedLM", "Model"))(config).float()
         if config.model_type == "t5":  # FLAN-T5's head is its own tensor, which building from a config loses

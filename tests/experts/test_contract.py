@@ -80,6 +80,14 @@ def test_the_contract(spec, photos, label):
     assert_same(replies[3:], batched)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("label", [*KINDS[:-1], *SAMPLED[:-1], *BEAMS])
+def test_a_gpu_gives_the_replies_of_the_cpu(spec, photos, label):
+    calls = calls_about(*photos[:3])
+    assert_same(Runner(spec(label))(calls), Runner(spec(label, gpus=0))(calls))
+    assert [reply.error for reply in Runner(spec(label, precision="bf16"))(calls)] == [None] * len(calls)
+
+
 @pytest.mark.parametrize("label", SAMPLED)
 def test_another_seed_gives_other_samples(spec, photos, label):
     calls = [call for call in calls_about(*photos[:3]) if call.task != "score"]
