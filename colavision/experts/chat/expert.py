@@ -37,7 +37,7 @@ class ChatExpert(Model):
         loaded = load_part(StillsProcessor, spec.model, backend="pil")
         switches = [name for name in ("do_image_splitting", "crop_to_patches") if hasattr(loaded.image_processor, name)]
         options = dict.fromkeys(switches, tiling)
-        if not tiling and hasattr(loaded.image_processor, "max_image_size"):
+        if not (tiling or processor) and hasattr(loaded.image_processor, "max_image_size"):
             options["do_resize"] = False  # SmolVLM would enlarge a picture for tiling, only to shrink it to one tile
         self.prompter = Prompter(self.model, loaded, options | (processor or {}))
         self.prefixes = PrefixCache(self.prompter)
