@@ -113,6 +113,7 @@ def test_the_best_weights_are_exported_and_not_the_last(tmp_path):
     assert history.best_step < history.step
     assert [[report["step"], report["validation_loss"]] for report in reports] == history.validation[1:]
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out")
+    assert mean_stock_loss(model, unlike) == pytest.approx(dict(history.validation)[history.best_step], rel=1e-4)
     likelihoods = [stock_loss(model.eval(), row).neg().exp().item() for row in unlike]
     assert sum(likelihoods) / len(unlike) == pytest.approx(max(values(history.likelihood)), rel=1e-3)
     (events,) = (tmp_path / "out/training/tensorboard").iterdir()
