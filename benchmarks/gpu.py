@@ -23,18 +23,16 @@ from colavision.models.runner import Runner
 from colavision.models.tiny import build_random
 from colavision.records import Call, Picture, Query
 
-MATCHER = "sentence-transformers/all-mpnet-base-v2"
 COLA = {"method": "cola", "template": None, "experts.BLIP.captions": True}
 
 
 def random_models(folder):
     """The settings that swap them in. The stock script is pointed at them too."""
-    for name in [*(name for _, name in stock_cola.MODELS.values()), MATCHER]:
-        if not (folder / name).exists():
-            with torch.device("cuda"):
-                build_random(name, None, folder / name, shrink=False)
+    for name in [*(name for _, name in stock_cola.MODELS.values()), stock_cola.MATCHER]:
+        with torch.device("cuda"):
+            build_random(name, None, folder / name, shrink=False)
     stock_cola.MODELS = {role: (loader, str(folder / name)) for role, (loader, name) in stock_cola.MODELS.items()}
-    stock_cola.MATCHER = str(folder / MATCHER)
+    stock_cola.MATCHER = str(folder / stock_cola.MATCHER)
     keys = ("experts.BLIP.caption_model", "experts.BLIP.model", "experts.SmolVLM.model", "coordinator.model")
     names = dict(zip(keys, (name for _, name in stock_cola.MODELS.values()), strict=True))
     return names | {"matcher.kind": "matcher", "matcher.model": stock_cola.MATCHER}
