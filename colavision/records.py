@@ -55,6 +55,7 @@ class Reply(NamedTuple):
     truncated: bool = False  # `text` stopped at the length limit
     seconds: float = 0.0  # this reply's share of its batch's time
     error: str | None = None
+    reused_seconds: float = 0.0  # what encoding its pictures took, where that is in another reply's `seconds`
 
 
 class Call(NamedTuple):

@@ -1,15 +1,17 @@
 """The trial function: answer the questions with one config, and score the answers."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from colavision.clues.plans import Plan
 from colavision.clues.session import InProcess, Session
+from colavision.config import ModelSpec
 from colavision.coordinator.panel import Panel
 from colavision.errors import ColaError
 from colavision.metrics.benchmarks import Answer, metric_for
-from colavision.records import Prediction, Question
+from colavision.records import Call, Prediction, Question, Reply
 from colavision.reports.sweep import Outcome
 from tune_spaces.extraction import Failures
 from tune_spaces.tasks import run_rows
@@ -36,11 +38,11 @@ def score_trial(job: tuple[list[Panel], Failures], data: Data) -> Outcome:
     session = Session(models, data.cache, _models)
 
     answers: list[list[Answer]] = [[] for _ in splits]
-    seconds: dict[int, float] = {}
+    used: dict[Call, Reply] = {}
     errors = []
-    for split, _, (prediction, spent) in run_rows(session, splits, lambda at, it: _metered(panels[at].answer(it))):
+    for split, _, (prediction, replies) in run_rows(session, splits, lambda at, it: _metered(panels[at].answer(it))):
         answers[split].append(Answer(None if prediction.error else prediction.prediction, prediction.probabilities))
-        seconds |= spent
+        used |= replies
         if prediction.error:
             errors.append(f"id {prediction.id}: {prediction.error}")
     rows = sum(map(len, splits))
@@ -50,7 +52,7 @@ def score_trial(job: tuple[list[Panel], Failures], data: Data) -> Outcome:
     computed = {name: usage.computed for name, usage in session.usage.items()}
     return Outcome(
         scores=[metric_for(dataset, asked).score(asked, said).official for dataset, asked, said in scored],
-        seconds=sum(seconds.values()) / rows,
+        seconds=_cold_seconds(used, models) / rows,
         failed_rows=len(errors),
         first_error=next(iter(errors), None),
         expert_calls=sum(count for name, count in computed.items() if name in experts),
@@ -59,14 +61,24 @@ def score_trial(job: tuple[list[Panel], Failures], data: Data) -> Outcome:
     )
 
 
-def _metered(plan: Plan[Prediction]) -> Plan[tuple[Prediction, dict[int, float]]]:
-    """The seconds that each call took when it was computed, keyed so that one shared by many rows counts once."""
-    seconds: dict[int, float] = {}
+def _metered(plan: Plan[Prediction]) -> Plan[tuple[Prediction, dict[Call, Reply]]]:
+    """With every reply that it read, keyed so that one shared by many rows counts once."""
+    used: dict[Call, Reply] = {}
     replies: Any = None
     try:
         while True:
             calls = plan.send(replies)
             replies = yield calls
-            seconds |= {hash(call): reply.seconds for call, reply in zip(calls, replies, strict=True)}
+            used.update(zip(calls, replies, strict=True))
     except StopIteration as end:
-        return end.value, seconds
+        return end.value, used
+
+
+def _cold_seconds(used: Mapping[Call, Reply], models: Mapping[str, ModelSpec]) -> float:
+    """What these replies took, and once each, the encodings that were timed with replies that are not among them."""
+    owed: dict[tuple[str, bool, str], float] = {}
+    for (name, task, query), reply in used.items():
+        for picture in query.pictures:
+            encoding = name, task == "caption" and bool(models[name].caption_model), picture.digest
+            owed[encoding] = min(owed.get(encoding, math.inf), reply.reused_seconds / len(query.pictures))
+    return sum(reply.seconds for reply in used.values()) + sum(owed.values())

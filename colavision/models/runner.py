@@ -13,6 +13,7 @@ from colavision.config import ModelSpec
 from colavision.config.models import KINDS
 from colavision.errors import ColaError, SetupError
 from colavision.models.base import Model
+from colavision.models.reuse import noting_reuse
 from colavision.records import Call, Query, Reply, Task
 
 
@@ -57,7 +58,8 @@ class Runner:
         """Halving a failed batch finds the bad row, and also backs off when memory runs out."""
         start = time.perf_counter()
         try:
-            replies = getattr(self.model, task)(queries)
+            with noting_reuse() as saved:
+                replies = getattr(self.model, task)(queries)
         except SetupError:
             raise
         except Exception as error:
@@ -67,6 +69,7 @@ class Runner:
             if len(replies) != len(queries):
                 raise SetupError(f"{self.spec.kind} gave {len(replies)} replies to {len(queries)} queries.")
             seconds = round((time.perf_counter() - start) / len(queries), 5)
-            return [reply._replace(seconds=seconds) for reply in replies]
+            reused = [round(sum(saved.get(it.digest, 0.0) for it in query.pictures), 5) for query in queries]
+            return [it._replace(seconds=seconds, reused_seconds=own) for it, own in zip(replies, reused, strict=True)]
         half = len(queries) // 2
         return self._isolating(task, queries[:half]) + self._isolating(task, queries[half:])

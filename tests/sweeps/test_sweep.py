@@ -2,18 +2,26 @@
 
 import csv
 import json
+import time
 from pathlib import Path
+from types import SimpleNamespace
+from typing import get_args
 
 import pytest
+import torch
 import typer
 import yaml
 
 from actors.cluster import Capacity
 from colavision.api import Cola
-from colavision.config import load_config
+from colavision.config import ModelSpec, load_config
 from colavision.coordinator.panel import Panel
 from colavision.errors import ColaError
+from colavision.models import runner
+from colavision.models.features import FeatureCache
+from colavision.records import Call, Query, Reply, Task
 from ray_jobs.run_sweep import sweep
+from tune_spaces.scoring import _cold_seconds
 from tune_spaces.space import load_space
 from tune_spaces.sweep import trial_pool
 from tune_spaces.tasks import make_tasks
@@ -83,6 +91,27 @@ def test_an_interrupted_sweep_resumes_with_the_same_scores_and_costs(without_ray
     events = scripted.events()
     _, again = run(space)
     assert scripted.events() == events and column(again, "seconds") == column(resumed, "seconds")
+
+
+def test_cost_counts_a_pictures_encoding_once_whichever_reply_it_was_timed_with(photos, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock.now)
+
+    def encode(images):
+        clock.now += 10 * len(images)
+        return images
+
+    def reply(queries):
+        features([query.pictures[0] for query in queries])
+        clock.now += len(queries)
+        return [Reply() for _ in queries]
+
+    features = FeatureCache(lambda image: image, encode, torch.device("cpu"))
+    monkeypatch.setattr(runner, "load_model", lambda _: SimpleNamespace(score=reply, caption=reply, answer=reply))
+    models = {"One": ModelSpec(kind="chat")}
+    calls = [Call("One", task, Query(pictures=(photo,))) for task in get_args(Task) for photo in photos[:2]]
+    replies = list(zip(calls, runner.Runner(models["One"])(calls), strict=True))
+    assert [_cold_seconds(dict(replies[skipped:]), models) for skipped in (0, 2, 4)] == [26, 24, 22]
 
 
 def test_cost_counts_an_exemplar_and_its_clues_once(without_ray, run, monkeypatch):

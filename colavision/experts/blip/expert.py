@@ -137,7 +137,7 @@ class Blip(Model):
             if key not in known:
                 by_picture[key[0]][key] = query
         blip, encoder = self.answerer, self.answerer.model.text_encoder
-        blip.features([query.pictures[0] for group in by_picture.values() for query in group.values()])  # in one batch
+        blip.features([query.pictures[0] for query in queries])  # in one batch
         # Pictures with equally many questions share a pass, in which no picture's keys need copying.
         for count, groups in groupby(sorted(by_picture.values(), key=len), len):
             new = {key: query for group in groups for key, query in group.items()}
