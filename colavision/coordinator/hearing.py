@@ -22,8 +22,13 @@ class Hearing:
             reading = {"dataset": config.exemplars_dataset, "images": config.exemplars_images}
             self._exemplars = Exemplars(config.exemplars, config.shots, config.seed, **reading)
 
-    def hear(self, question: Question, names: Sequence[str] = (), everything: bool = False) -> Plan[Heard]:
-        """What the named experts say, by default all: only what the method reads, unless `everything` is wanted."""
+    def hear(
+        self, question: Question, names: Sequence[str] = (), everything: bool = False, checking: bool = True
+    ) -> Plan[Heard]:
+        """What the named experts say, by default all: only what the method reads, unless `everything` is wanted.
+
+        Only the pool reads the experts' checks of each other, so a prompt is written without `checking`.
+        """
         config, names = self.config, names or list(self.config.experts)
         by_scores = config.method in ("pool", "direct") or config.template.scores
         wanted = Wanted(
@@ -31,7 +36,8 @@ class Hearing:
             answer=everything or not (by_scores and question.choices),
             scores=everything or by_scores,
         )
-        if config.method == "pool" and config.pool.cross_check and is_usual(question) and not question.choices:
+        checking = checking and config.method == "pool" and config.pool.cross_check
+        if checking and is_usual(question) and not question.choices:
             return (yield from self._hear_in_turn(question, names, wanted))
         shots = self._picture_shots(question) if config.method == "direct" else ()
         plans = [consult(name, self.models[name], question, wanted, shots) for name in names]
@@ -40,7 +46,8 @@ class Hearing:
     def with_exemplars(self, question: Question, names: Sequence[str]) -> Plan[tuple[Heard, Shots]]:
         """As `hear`, with the coordinator's solved examples, whose clues are gathered in the same step."""
         exemplars = self._exemplars.for_question(question) if self._exemplars else []
-        heard, *shown = yield from together([self.hear(question, names), *map(self.hear, exemplars)])
+        plans = [self.hear(question, names), *(self.hear(one, checking=False) for one in exemplars)]
+        heard, *shown = yield from together(plans)
         prompts = [self.prompt(one, clues_of(said)) for one, said in zip(exemplars, shown, strict=True)]
         return heard, tuple(
             (Query(prompt), self._solution(one)) for prompt, one in zip(prompts, exemplars, strict=True)

@@ -46,7 +46,7 @@ class Panel:
         """The coordinator's prompt as training sees it."""
         if question.error:
             raise ColaError(question.error)
-        heard = yield from self.hearing.hear(question)
+        heard = yield from self.hearing.hear(question, checking=False)
         return build_prompt(self.config.template, question.text, question.choices, clues_of(heard))
 
     def _guarded(self, question: Question, plan: Callable[[Question], Plan[Prediction]]) -> Plan[Prediction]:
