@@ -19,12 +19,11 @@ from colavision.experts.qformer import QFormerLoader, image_vectors, vision_stat
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, score_continuations
 from colavision.models.features import FeatureCache
-from colavision.models.loading import load_for_inference, load_part
+from colavision.models.loading import batch_tokens, load_for_inference, load_part
 from colavision.models.text import as_text
 from colavision.records import Query, Reply
 
 MAX_TOKENS = 1024  # of one prompt or choice
-_BATCH_TOKENS = 4096
 
 
 class InstructBlip(Model):
@@ -43,6 +42,7 @@ class InstructBlip(Model):
         opt = self.language.config.model_type == "opt"
         self.end = self.language.config.eos_token_id if opt else self.tokenizer.eos_token_id
         self.cue = "Answer:" if opt else "Short answer:"
+        self._tokens = batch_tokens(self.language, on_cpu=4096)
         self.features = FeatureCache(self._pixels, self._see, self.device)
 
     def caption(self, queries: Sequence[Query]) -> list[Reply]:
@@ -86,7 +86,7 @@ class InstructBlip(Model):
         ids = [self._ids(prompt) for prompt in prompts]
         features = self.features([query.pictures[0] for query in queries])
         image_tokens = self.model.config.num_query_tokens
-        return in_length_order(range(len(queries)), lambda row: image_tokens + len(ids[row]), run, _BATCH_TOKENS)
+        return in_length_order(range(len(queries)), lambda row: image_tokens + len(ids[row]), run, self._tokens)
 
     def _instruct(self, states: Tensor, prompts: list[str]) -> Tensor:
         limit = self.model.config.qformer_config.max_position_embeddings
