@@ -15,8 +15,9 @@ demo: $(INSTALLED)
 	$(BIN)/colavision answer colavision/examples/questions.jsonl --out runs/demo.jsonl
 	@$(BIN)/python examples/demo.py
 
+# Two at a time, since the tests of Ray mostly wait for single processes to start.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
