@@ -4,30 +4,35 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 
 
 class Kind(NamedTuple):
     implementation: str  # imported only by the process that runs the model
     interleaved: bool = False  # takes several pictures, and exemplars, in one prompt
+    instructable: bool = False  # its caption follows a request
     remote: bool = False  # holds no weights here
+    int8_by_default: bool = False  # its accuracy in int8 has been measured on released weights
     neutral_options: tuple[str, ...] = ()  # those that change no output
     scoring_options: tuple[str, ...] = ()  # those that change scores, and no caption or answer
 
 
 KINDS = {
-    "blip": Kind("colavision.experts.blip.expert:Blip", scoring_options=("check_weight",)),
-    "chat": Kind("colavision.experts.chat.expert:ChatExpert", interleaved=True),
+    "blip": Kind("colavision.experts.blip.expert:Blip", int8_by_default=True, scoring_options=("check_weight",)),
+    "chat": Kind(
+        "colavision.experts.chat.expert:ChatExpert", interleaved=True, instructable=True, int8_by_default=True
+    ),
     "ofa": Kind("colavision.experts.ofa.expert:Ofa"),
     "instructblip": Kind("colavision.experts.instructblip:InstructBlip"),
     "mmicl": Kind("colavision.mmicl.expert:MmiclExpert", interleaved=True),
     "endpoint": Kind(
         "colavision.experts.endpoint:Endpoint",
         interleaved=True,
+        instructable=True,
         remote=True,
         neutral_options=("concurrency", "timeout", "retries", "api_key_env"),
     ),
-    "language": Kind("colavision.coordinator.language:LanguageModel"),
+    "language": Kind("colavision.coordinator.language:LanguageModel", int8_by_default=True),
     "matcher": Kind("colavision.coordinator.matcher:Matcher"),
 }
 

@@ -11,9 +11,9 @@ import transformers
 
 from colavision.config import ModelSpec
 from colavision.errors import SetupError
-from colavision.models import hub
+from colavision.models import hub, int8
 from colavision.models.attention import use_quickest_attention
-from colavision.models.packing import pack_linears
+from colavision.models.packing import is_x86, pack_linears
 from colavision.models.sizing import refuse_oversized
 
 transformers.logging.set_verbosity_error()
@@ -54,6 +54,15 @@ def pick_dtype(precision: str | None, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def uses_int8(spec: ModelSpec, device: torch.device) -> bool:
+    """Unless told otherwise: for the kinds whose accuracy in int8 is known, on the CPUs where it is quicker."""
+    possible = device.type == "cpu" and is_x86()
+    if spec.precision == "int8" and not possible:
+        raise SetupError(f"Precision int8 is for x86 CPUs, and {spec.model} would run on something else. Use auto.")
+    by_default = spec.precision in (None, "auto") and spec.traits.int8_by_default and possible and int8.is_quicker()
+    return spec.precision == "int8" or by_default
+
+
 def load_part(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained`, for a config, tokenizer, processor or model."""
     source, revision = hub.locate(name)
@@ -82,13 +91,13 @@ def load_weights(loader: Any, name: str, dtype: torch.dtype, **options: Any) -> 
 
 def load_for_inference(loader: Any, spec: ModelSpec, name: str | None = None, **options: Any) -> Any:
     device = pick_device(spec)
-    name = name or spec.model
+    name, in_int8 = name or spec.model, uses_int8(spec, device)
     refuse_oversized(spec.model_copy(update={"model": name, "caption_model": None}), memory_bytes(device))
     if device.type == "cuda":  # "auto" spreads a large model over the cards that this worker was given
         options["device_map"] = "auto" if torch.cuda.device_count() > 1 else device
     model = load_weights(loader, name, pick_dtype(spec.precision, device), **options)
     use_quickest_attention(model)
-    return pack_linears(model.eval().requires_grad_(False))
+    return pack_linears(model.eval().requires_grad_(False), in_int8)
 
 
 def adapter_base(name: str) -> str | None:

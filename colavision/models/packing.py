@@ -6,6 +6,8 @@ import platform
 import torch
 from torch import Tensor, nn
 
+from colavision.models import int8
+
 # transformers' names for a layer and the activation that follows it, and oneDNN's for the activations.
 _FOLLOWED_BY = {"fc1": "activation_fn", "wi_0": "act", "dense": "intermediate_act_fn", "gate_proj": "act_fn"}
 _FUSED: dict[str, tuple[str, list, str]] = {
@@ -33,13 +35,18 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, *self.activation)
 
 
-def pack_linears(model: nn.Module) -> nn.Module:
+def is_x86() -> bool:
+    return torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
+
+
+def pack_linears(model: nn.Module, in_int8: bool = False) -> nn.Module:
     """Swap the model's linear layers in place. The result has no gradients and cannot be saved."""
-    if torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64"):
+    if is_x86():
         for module in model.modules():
             for name, child in list(module.named_children()):
                 if type(child) is nn.Linear and _packable(child.weight):
-                    setattr(module, name, PackedLinear(child))
+                    layer = int8.Int8Linear(child, name) if in_int8 and int8.suits(child) else PackedLinear(child)
+                    setattr(module, name, layer)
             _fuse_activation(module)
         tune_allocator()
     return model
@@ -47,10 +54,12 @@ def pack_linears(model: nn.Module) -> nn.Module:
 
 def _fuse_activation(module: nn.Module) -> None:
     for layer, activation in _FOLLOWED_BY.items():
-        fused = _FUSED.get(type(getattr(module, activation, None)).__name__)
-        if fused and isinstance(getattr(module, layer, None), PackedLinear):
-            getattr(module, layer).activation = fused
+        fused, linear = _FUSED.get(type(getattr(module, activation, None)).__name__), getattr(module, layer, None)
+        if fused and isinstance(linear, PackedLinear):
+            linear.activation = fused
             setattr(module, activation, nn.Identity())
+        elif fused and fused[0] == "gelu" and isinstance(linear, int8.Int8Linear):
+            setattr(module, activation, nn.GELU())  # five times as fast as its tanh form, and within 0.0005 of it
 
 
 def _packable(weight: Tensor) -> bool:

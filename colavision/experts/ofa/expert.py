@@ -20,7 +20,7 @@ from colavision.models import hub
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, sum_scores
 from colavision.models.features import FeatureCache
-from colavision.models.loading import load_part, memory_bytes, pick_device, pick_dtype
+from colavision.models.loading import load_part, memory_bytes, pick_device, pick_dtype, uses_int8
 from colavision.models.packing import pack_linears
 from colavision.models.sizing import refuse_oversized
 from colavision.records import Query, Reply
@@ -41,7 +41,8 @@ class Ofa(Model):
         if not isinstance(resolution, int) or not STRIDE <= resolution <= largest:
             raise SetupError(f"OFA's resolution is {resolution!r}. Set it to {STRIDE} to {largest} pixels.")
         self.resolution, self.max_length = resolution, model.settings.max_position_embeddings
-        self.model = pack_linears(model.to(self.device, self.dtype, memory_format=torch.channels_last))
+        model = model.to(self.device, self.dtype, memory_format=torch.channels_last)
+        self.model = pack_linears(model, uses_int8(spec, self.device))
         self.search = Search(model.decoder, len(self.tokenizer))
         self.features = FeatureCache(self._pixels, self._see, self.device, capacity=64)
 
