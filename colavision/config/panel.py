@@ -19,6 +19,7 @@ class Template(Settings):
     """What the coordinator's prompt holds. The defaults are the paper's."""
 
     captions: bool = True
+    aimed_captions: bool = False  # on a multiple-choice question, a chat model says what it sees of the answer
     answers: bool = True
     scores: bool = False  # each expert's scored pick and how sure it is
     caption_labels: bool = True

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from colavision.clues.plans import Plan, ask
 from colavision.config import ModelSpec
-from colavision.models.wording import CAPTION_REQUEST
+from colavision.models.wording import CAPTION_REQUEST, aimed_caption
 from colavision.records import Call, Clue, Picture, Query, Question, Reply
 
 
@@ -14,6 +14,7 @@ class Wanted(NamedTuple):
     caption: bool = True
     answer: bool = True
     scores: bool = True
+    aimed: bool = False  # the caption is about the question, if the expert takes requests
     checks: tuple[str, ...] = ()  # others' answers to an open question, each to be scored alone
 
 
@@ -29,7 +30,8 @@ def consult(
     pictures, wants_caption = seen_by(spec, question), question.text == CAPTION_REQUEST
     calls: dict[str | int | tuple[str], Call] = {}
     if wanted.caption and spec.captions:
-        calls |= {at: Call(name, "caption", Query(pictures=(one,))) for at, one in enumerate(question.pictures)}
+        request = aimed_caption(question.text) if wanted.aimed and spec.traits.instructable else ""
+        calls |= {at: Call(name, "caption", Query(request, (one,))) for at, one in enumerate(question.pictures)}
     if wanted.answer and pictures and wants_caption:
         calls["answer"] = Call(name, "caption", Query(pictures=pictures, shots=shots))
     elif wanted.answer and pictures:

@@ -6,6 +6,7 @@ from colavision.clues.plans import Plan, together
 from colavision.config import Config, ModelSpec
 from colavision.coordinator.consulting import Testimony, Wanted, clues_of, consult, is_usual
 from colavision.coordinator.exemplars import Exemplars
+from colavision.coordinator.pool import form_of
 from colavision.coordinator.prompts import build_prompt, rationale_target
 from colavision.errors import SetupError
 from colavision.records import Clue, Query, Question
@@ -35,6 +36,7 @@ class Hearing:
             caption=config.template.captions and config.method in ("cola", "pool"),
             answer=everything or not (by_scores and question.choices),
             scores=everything or by_scores,
+            aimed=config.template.aimed_captions and is_usual(question) and form_of(question.choices) == "choices",
         )
         checking = checking and config.method == "pool" and config.pool.cross_check
         if checking and is_usual(question) and not question.choices:

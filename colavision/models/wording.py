@@ -11,6 +11,10 @@ def short_answer(question: str) -> str:
     return f"{question}\nGive a very brief answer."
 
 
+def aimed_caption(question: str) -> str:
+    return f"{question} Answer in a full sentence and explain why."
+
+
 def lettered(question: str, choices: Sequence[str]) -> str:
     options = "".join(f"{letter}. {choice}\n" for letter, choice in zip(LETTERS, choices, strict=False))
     return f"Question: {question}\nChoices:\n{options}Answer with the letter."

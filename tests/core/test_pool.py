@@ -9,7 +9,9 @@ from colavision.config import load_config
 from colavision.config.trained import write_record
 from colavision.coordinator import calibration, pool
 from colavision.coordinator.consulting import best, softmax
+from colavision.coordinator.hearing import Hearing
 from colavision.inputs.questions import read_questions
+from colavision.models.wording import aimed_caption
 from colavision.records import Clue, Picture, Question
 
 FITTED = {
@@ -58,6 +60,17 @@ def test_the_coordinator_sees_each_pick_and_how_sure_it_is(cascade):
     panel = cola()
     _, (_, prompt) = panel.session.run(read_questions(questions), panel.panel.briefing)
     assert "A's answer: green (60% sure).\nB's answer: blue (60% sure)." in prompt
+
+
+@pytest.mark.parametrize(
+    ("choices", "pictures", "aimed"),
+    [(("a", "b"), 1, True), (("yes", "no"), 1, False), ((), 1, False), (("a", "b"), 2, False)],
+)
+def test_a_caption_is_aimed_at_a_multiple_choice_question_by_the_experts_that_can(choices, pictures, aimed, photos):
+    config = load_config("tiny", {"template.aimed_captions": True})
+    calls = next(Hearing(config, config.models).hear(Question(0, "Which?", tuple(photos[:pictures]), choices)))
+    requests = {call.model: call.query.text for call in calls if call.task == "caption"}
+    assert requests == {"BLIP": "", "SmolVLM": aimed_caption("Which?") if aimed else ""}
 
 
 def test_unsure_rows_are_marked_for_review(cascade):

@@ -47,6 +47,18 @@ def likelihood(logits, targets):
     return logits.log_softmax(-1).gather(1, targets[:, None]).sum().item()
 
 
+def test_blip_sees_at_another_resolution_as_the_stock_model_does(queries):
+    name, (picture,) = "tiny:Salesforce/blip-vqa-base", queries[0].pictures
+    (seen,) = ours("blip", name, options={"resolution": 480}).answerer.features([picture])
+    model, processor = stock("BlipForQuestionAnswering", name)
+    pixels = processor.image_processor(load_image(picture), size={"height": 480, "width": 480}, return_tensors="pt")
+    assert len(seen) == 1 + 30 * 30
+    expected = model.vision_model(pixels.pixel_values, interpolate_pos_encoding=True)[0][0]
+    torch.testing.assert_close(seen, expected, atol=2e-3, rtol=0)
+    with pytest.raises(ColaError, match="a multiple of 16"):
+        ours("blip", name, options={"resolution": 500})
+
+
 @pytest.mark.parametrize("size", SIZES)
 def test_blip_answers_and_scores(size, queries):
     name = f"{size}Salesforce/blip-vqa-base"

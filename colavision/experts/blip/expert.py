@@ -22,18 +22,20 @@ from colavision.models.wording import is_yes_or_no
 from colavision.records import Picture, Query, Reply
 
 _BLANK = Picture("a grey picture", b"P6 1 1 255\n\x80\x80\x80", digest="grey")
+_RESOLUTIONS = range(64, 1025, 16)
 _TEXTS_A_QUERY = 6  # read in one pass, on average: its question with and without the picture, and four guesses
 
 
 class Checkpoint:
     """One BLIP model with its tokenizer and its memory of pictures."""
 
-    def __init__(self, loader: Any, spec: ModelSpec, name: str) -> None:
+    def __init__(self, loader: Any, spec: ModelSpec, name: str, resolution: int | None = None) -> None:
         self.spec = spec
         self.model = load_for_inference(loader, spec, name)
         self.tokenizer = load_part(AutoTokenizer, name)
         self.start, self.stop = self.model.config.text_config.bos_token_id, self.model.config.text_config.sep_token_id
-        processor = load_part(BlipImageProcessorPil, name)
+        size = {"size": {"height": resolution, "width": resolution}} if resolution else {}
+        processor = load_part(BlipImageProcessorPil, name, **size)
         self.features = FeatureCache(
             lambda image: processor(image, return_tensors="pt").pixel_values, self._see, self.model.device, capacity=128
         )
@@ -62,12 +64,19 @@ class Blip(Model):
         caption_prompt: str = "a photography of",
         prior_weight: float = 0.8,
         check_weight: float = 0.0,
+        resolution: int | None = None,
     ) -> None:
         """A choice's score is its log-likelihood, less `prior_weight` times its log-likelihood for a blank picture,
-        plus `check_weight` times the log-odds of "yes" when the choice is put to BLIP as a guess."""
+        plus `check_weight` times the log-odds of "yes" when the choice is put to BLIP as a guess.
+
+        `resolution` is the side, in pixels, at which the answering model sees a picture.
+        """
         super().__init__(spec)
         if spec.beams > 1:
             raise SetupError("BLIP decodes greedily or by top_k. Set beams=1.")
+        if resolution is not None and not (isinstance(resolution, int) and resolution in _RESOLUTIONS):
+            raise SetupError(f"BLIP's resolution is {resolution!r}. Set it to a multiple of 16, from 64 to 1024.")
+        self.resolution = resolution
         self.caption_prompt, self.prior_weight, self.check_weight = caption_prompt, prior_weight, check_weight
         self._last_read: dict[tuple, Tensor] = {}
 
@@ -79,7 +88,7 @@ class Blip(Model):
 
     @cached_property
     def answerer(self) -> Checkpoint:
-        return Checkpoint(BlipForQuestionAnswering, self.spec, self.spec.model)
+        return Checkpoint(BlipForQuestionAnswering, self.spec, self.spec.model, self.resolution)
 
     def caption(self, queries: Sequence[Query]) -> list[Reply]:
         def run(batch: list[Query]) -> list[Reply]:

@@ -16,7 +16,7 @@ KeysValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
 
 
 def see(tower: Any, pixels: Tensor) -> Tensor:
-    states = tower.embeddings(pixels)
+    states = tower.embeddings(pixels, interpolate_pos_encoding=True)
     for layer in tower.encoder.layers:
         attention = layer.self_attn
         heads = attention.qkv(layer.layer_norm1(states)).unflatten(-1, (3, attention.num_heads, -1))
