@@ -14,9 +14,8 @@ _LOG_SECONDS = 30
 def progress(totals: Mapping[str, int], shown: bool) -> Iterator[Callable[[str, int], None]]:
     """Gives a function that advances one model's count of calls."""
     console = Console(stderr=True, quiet=not shown)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    timer = TimeRemainingColumn(elapsed_when_finished=True)
-    with Progress(*columns, timer, console=console, refresh_per_second=2, redirect_stdout=False) as bars:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False) as bars:
         tasks = {name: bars.add_task(name, total=total) for name, total in totals.items()}
         logged = time.monotonic()
 
