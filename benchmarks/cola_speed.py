@@ -14,7 +14,7 @@ from processes import COLAVISION, measure
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("questions", type=Path)
-parser.add_argument("contenders", nargs="*", default=["stock-bf16", "stock-fp32", "cola-cpu", "default-cpu"])
+parser.add_argument("contenders", nargs="*", default=["stock-bf16", "cola-cpu", "default-cpu"])
 parser.add_argument("--limit", type=int, default=128)
 parser.add_argument("--keep", type=Path, help="a new folder in which to keep the predictions and caches")
 arguments = parser.parse_args()
