@@ -17,9 +17,11 @@ method: pool
 template:
   aimed_captions: true
   scores: true
+  caption_labels: false
+  answer_labels: false
   describe_experts: false
 pool:
-  settle_at: 0.82
+  settle_at: 0.81
   cross_check: true
   fitted_for:
   - 'BLIP: Salesforce/blip-vqa-base'
@@ -28,32 +30,32 @@ pool:
     choices:
     - BLIP: 0.558
       wording: 0.692
-    - BLIP: 0.446
-      SmolVLM: 0.306
-      coordinator: -0.178
-      second opinion: 0.214
-      wording: 0.581
+    - BLIP: 0.453
+      SmolVLM: 0.255
+      coordinator: -0.143
+      second opinion: 0.222
+      wording: 0.583
     yes/no:
     - BLIP: 0.674
       'yes': -0.303
-    - BLIP: 0.481
-      SmolVLM: 0.113
-      coordinator: 0.043
-      second opinion: 0.227
-      'yes': 0.098
+    - BLIP: 0.474
+      SmolVLM: 0.118
+      coordinator: 0.174
+      second opinion: 0.126
+      'yes': 0.114
     open:
     - bias: -1.102
       BLIP: 2.698
       BLIP sure: 1.766
       BLIP sure of another: -0.3
-    - bias: -2.708
-      BLIP: 2.175
-      BLIP sure: 1.033
-      BLIP sure of another: 0.092
-      SmolVLM: 0.229
-      SmolVLM sure: 0.664
-      SmolVLM sure of another: 0.05
-      SmolVLM backs: 0.388
-      coordinator: -0.164
-      coordinator sure: 0.024
-      coordinator sure of another: -0.02
+    - bias: -2.037
+      BLIP: 1.812
+      BLIP sure: 1.101
+      BLIP sure of another: 0.198
+      SmolVLM: -0.004
+      SmolVLM sure: 0.735
+      SmolVLM sure of another: 0.142
+      SmolVLM backs: 0.241
+      coordinator: 0.563
+      coordinator sure: 0.172
+      coordinator sure of another: -0.115
