@@ -1,6 +1,7 @@
 """`colavision answer`, from a cold cache and then a warm one, beside the stock script on the same questions.
 
-A contender is a preset, or stock-bf16 or stock-fp32. "Steady" leaves out starting Python and Ray, and loading weights.
+A contender is a preset, or stock-bf16 or stock-fp32. "Steady" leaves out starting Python and Ray, and loading weights,
+except for our BLIP, which loads during its first batch.
 """
 
 import argparse

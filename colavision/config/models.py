@@ -12,7 +12,7 @@ class Kind(NamedTuple):
     interleaved: bool = False  # takes several pictures, and exemplars, in one prompt
     instructable: bool = False  # its caption follows a request
     remote: bool = False  # holds no weights here
-    int8_by_default: bool = False  # its accuracy in int8 has been measured on released weights
+    int8_by_default: bool = False  # a released model of this kind has had its accuracy measured in int8
     neutral_options: tuple[str, ...] = ()  # those that change no output
     scoring_options: tuple[str, ...] = ()  # those that change scores, and no caption or answer
 
