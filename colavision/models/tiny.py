@@ -7,6 +7,8 @@ from typing import Any
 import torch
 import transformers
 
+from colavision.models.processors import StillsProcessor
+
 _SIZES = {
     **dict.fromkeys(("hidden_size", "encoder_hidden_size", "d_model", "image_text_hidden_size", "projection_size"), 32),
     **dict.fromkeys(("intermediate_size", "d_ff"), 64),
@@ -32,7 +34,7 @@ def build_random(name: str, revision: str | None, folder: Path, shrink: bool = T
         except OSError:
             model.generation_config = copy.deepcopy(model.generation_config)
     model.save_pretrained(folder)
-    transformers.AutoProcessor.from_pretrained(name, revision=revision).save_pretrained(folder)
+    StillsProcessor.from_pretrained(name, revision=revision).save_pretrained(folder)
 
 
 def _shrink(config: Any) -> None:

@@ -13,12 +13,12 @@ from colavision.errors import ColaError, SetupError
 from colavision.experts.chat.forms import FORMS, question_in, with_shots_in
 from colavision.experts.chat.prefixes import PrefixCache
 from colavision.experts.chat.prompts import Prompt, Prompter, Turn
-from colavision.experts.processors import StillsProcessor
 from colavision.models import wording
 from colavision.models.base import Model
 from colavision.models.decoding import generate, in_length_order, pad, sum_scores
 from colavision.models.interleaving import REFERENCE, declare, refer
 from colavision.models.loading import batch_tokens, load_for_inference, load_part
+from colavision.models.processors import StillsProcessor
 from colavision.models.text import as_text
 from colavision.records import Query, Reply
 

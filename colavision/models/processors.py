@@ -11,6 +11,8 @@ class StillsProcessor:
     @staticmethod
     def from_pretrained(source: str, revision: str | None = None, **options: Any) -> Any:
         config = transformers.AutoConfig.from_pretrained(source, revision=revision)
+        if config.model_type == "smolvlm":  # SmolVLM2's own cannot do without that part, and adds only it to this one
+            return transformers.Idefics3Processor.from_pretrained(source, revision=revision, **options)
         stock = transformers.PROCESSOR_MAPPING.get(type(config), None)
         if stock is None or "video_processor" not in stock.get_attributes():
             return transformers.AutoProcessor.from_pretrained(source, revision=revision, **options)
