@@ -1,5 +1,6 @@
 """The small records that pass through every stage."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -56,6 +57,7 @@ class Reply(NamedTuple):
     seconds: float = 0.0  # this reply's share of its batch's time
     error: str | None = None
     reused_seconds: float = 0.0  # what encoding its pictures took, where that is in another reply's `seconds`
+    runners_up: tuple[tuple[str, float], ...] = ()  # other answers with their log-probabilities, the likeliest first
 
 
 class Call(NamedTuple):
@@ -128,3 +130,9 @@ def most_frequent(texts: Sequence[str]) -> str | None:
 def entailment_question(hypothesis: str) -> str:
     """The Cola paper's wording for e-SNLI-VE and VSR (section 2.1)."""
     return f'does the image describe "{hypothesis}"?'
+
+
+def hypothesis_of(question: str) -> str | None:
+    """The statement in an `entailment_question`, however that is spaced or capitalised."""
+    match = re.fullmatch(r'does the image describe ?"(.*)" ?\??', " ".join(question.split()), re.IGNORECASE)
+    return match[1].strip() if match else None

@@ -19,10 +19,11 @@ COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 class ColourExpert(Model):
     """Names a picture's colour, by the margin in log-probability that the question asks for: "gap 5"."""
 
-    def __init__(self, spec, log=None, says=None, gate=None, gate_after=0, meet=0):
+    def __init__(self, spec, log=None, says=None, gate=None, gate_after=0, meet=0, or_else=None):
         """It answers only once `meet` experts have logs, and past `gate_after` batches only once `gate` exists."""
         super().__init__(spec)
         self.log, self.says, self.gate, self.free_batches, self.meet = log, says, gate, gate_after, meet
+        self.runners_up = ((or_else, -1.5),) if or_else else ()
         self._note("load", [])
 
     def caption(self, queries):
@@ -38,7 +39,7 @@ class ColourExpert(Model):
             time.sleep(0.05)
         if any(query.text == "crash" for query in queries):
             os.kill(os.getpid(), signal.SIGKILL)
-        return [Reply(self._colour(query), 0.75) for query in queries]
+        return [Reply(self._colour(query), 0.75, runners_up=self.runners_up) for query in queries]
 
     def score(self, queries):
         self._note("score", queries)

@@ -48,7 +48,8 @@ class ClueCache:
             return None
         fields = json.loads(found[0])
         del fields["key"]
-        return Reply(**fields | {"scores": tuple(fields.get("scores", ()))})
+        scores, runners_up = tuple(fields.get("scores", ())), tuple(map(tuple, fields.get("runners_up", ())))
+        return Reply(**fields | {"scores": scores, "runners_up": runners_up})
 
     def put(self, fingerprint: str, key: str, reply: Reply) -> None:
         """A failure is remembered only until `forget_failures`, so that a rerun tries again."""

@@ -56,8 +56,10 @@ class Cascade:
         """That of every stage, for calibration."""
         if question.error:
             raise ColaError(question.error)
-        stages = [self._stage(question, count) for count in range(1, len(self.experts) + 1)]
-        return [finding.evidence for finding in (yield from together(stages))]
+        stages = []
+        for count in range(1, len(self.experts) + 1):  # in turn, so that each model starts only once
+            stages.append((yield from self._stage(question, count)).evidence)
+        return stages
 
     def _stages(self, question: Question, trace: bool) -> dict[int, dict[str, float]]:
         config, form, last = self.config, pool.form_of(question.choices), len(self.experts)

@@ -21,7 +21,7 @@ class Wanted(NamedTuple):
 class Testimony(NamedTuple):
     clue: Clue
     seconds: float
-    checks: Mapping[str, float]  # the score of each answer in `Wanted.checks`
+    checks: Mapping[str, float]  # the log-likelihood of each of its runners-up, and of each answer in `Wanted.checks`
 
 
 def consult(
@@ -50,7 +50,8 @@ def consult(
         clue.answer, clue.confidence = best(clue.probabilities)
     if answer := replies.get("answer"):
         clue.answer, clue.confidence = answer.text if wants_caption else as_label(answer.text), answer.confidence
-    checks = {text: score for text in wanted.checks for score in replies[text,].scores}
+    checks = {as_label(text): score for text, score in reversed(answer.runners_up if answer else ()) if text}
+    checks |= {text: score for text in wanted.checks for score in replies[text,].scores}
     return Testimony(clue, sum(reply.seconds for reply in replies.values()), checks)
 
 

@@ -39,7 +39,8 @@ class Hearing:
             aimed=config.template.aimed_captions and is_usual(question) and form_of(question.choices) == "choices",
         )
         checking = checking and config.method == "pool" and config.pool.cross_check
-        if checking and is_usual(question) and not question.choices:
+        # With `everything`, rows with choices keep step with the open ones, so that each expert starts only once.
+        if checking and is_usual(question) and (everything or not question.choices):
             return (yield from self._hear_in_turn(question, names, wanted))
         shots = self._picture_shots(question) if config.method == "direct" else ()
         plans = [consult(name, self.models[name], question, wanted, shots) for name in names]
@@ -62,8 +63,9 @@ class Hearing:
         """Each expert checks the earlier answers as it gives its own, so that it encodes the picture only once."""
         heard: Heard = {}
         for name in names:
-            spec, earlier = self.models[name], {clue.answer: None for clue in clues_of(heard).values() if clue.answer}
-            checks = () if spec.traits.remote else tuple(earlier)  # an API scores only letters
+            spec = self.models[name]
+            earlier = {text: None for said in heard.values() for text in (said.clue.answer, *said.checks) if text}
+            checks = () if question.choices or spec.traits.remote else tuple(earlier)  # an API scores only letters
             heard[name] = yield from consult(name, spec, question, wanted._replace(checks=checks))
         return heard
 

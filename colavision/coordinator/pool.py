@@ -63,18 +63,20 @@ def choice_evidence(choices: Sequence[str], opinions: Mapping[str, Mapping[str, 
 def open_evidence(proposals: Mapping[str, Clue], checks: Mapping[str, Mapping[str, float]]) -> Evidence:
     """The candidates are the distinct proposals. One gains by who made it and how surely, and loses by its rivals.
 
-    `checks` holds, by expert, the log-likelihood that it gave to each earlier answer.
+    `checks` holds, by expert, the log-likelihood that it gave to other answers. Those are candidates too.
     """
     said = {name: clue for name, clue in proposals.items() if clue.answer}
-    candidates = {plain(clue.answer or ""): clue.answer or "" for clue in reversed(said.values())}
-    signals = {"bias": [1.0] * len(candidates)}
+    answers = {plain(clue.answer or ""): clue.answer or "" for clue in reversed(said.values())}
+    others = {plain(text): text for scores in checks.values() for text in scores if plain(text) not in answers}
+    candidates = answers | others
+    signals = {"bias": [1.0] * len(candidates), "runner-up": [float(it in others) for it in candidates]}
     for name, clue in said.items():
         own = [float(candidate == plain(clue.answer or "")) for candidate in candidates]
         sure = 0.0 if clue.confidence is None else clue.confidence - 0.5
         signals |= {name: own, f"{name} sure": [4 * sure * it for it in own]}
         signals[f"{name} sure of another"] = [4 * sure * (1 - it) for it in own]
         if checks.get(name):
-            backed = {plain(text): score for text, score in checks[name].items()}
+            backed = {plain(text): checks[name][text] for text in sorted(checks[name], key=checks[name].__getitem__)}
             backed |= {plain(clue.answer or ""): math.log(clue.confidence)} if clue.confidence else {}
             signals[f"{name} backs"] = [max(backed.get(candidate, _FLOOR) - _FLOOR, 0.0) for candidate in candidates]
     return Evidence("open", list(candidates.values()), signals)
@@ -85,7 +87,7 @@ def starting_weights(form: Form, experts: Sequence[str]) -> dict[str, float]:
     share = 1 / len(experts)
     if form != "open":
         return dict.fromkeys(experts, 0.65 * share) | {COORDINATOR: 0.1, SECOND_OPINION: 0.1}
-    weights = {"bias": -1.8, COORDINATOR: 0.3, SECOND_OPINION: 0.1}
+    weights = {"bias": -1.8, "runner-up": -1.0, COORDINATOR: 0.3, SECOND_OPINION: 0.1}
     for name in experts:
         weights |= {name: 2 * share, f"{name} sure": 0.8 * share, f"{name} sure of another": -0.3 * share}
     return weights

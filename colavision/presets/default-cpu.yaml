@@ -7,6 +7,8 @@ experts:
     options:
       check_weight: 2
       resolution: 480
+      native_questions: true
+      runners_up: 3
   SmolVLM:
     kind: chat
     model: HuggingFaceTB/SmolVLM-500M-Instruct
@@ -28,34 +30,38 @@ pool:
   - 'SmolVLM: HuggingFaceTB/SmolVLM-500M-Instruct'
   weights:
     choices:
-    - BLIP: 0.558
-      wording: 0.692
-    - BLIP: 0.453
-      SmolVLM: 0.255
-      coordinator: -0.143
-      second opinion: 0.222
+    - BLIP: 0.563
+      wording: 0.691
+    - BLIP: 0.457
+      SmolVLM: 0.254
+      coordinator: -0.14
+      second opinion: 0.221
       wording: 0.583
     yes/no:
-    - BLIP: 0.674
-      'yes': -0.303
-    - BLIP: 0.474
-      SmolVLM: 0.118
-      coordinator: 0.174
-      second opinion: 0.126
-      'yes': 0.114
+    - BLIP: 0.568
+      'yes': -0.474
+    - BLIP: 0.399
+      SmolVLM: 0.113
+      coordinator: 0.145
+      second opinion: 0.101
+      'yes': -0.07
     open:
-    - bias: -1.102
-      BLIP: 2.698
-      BLIP sure: 1.766
-      BLIP sure of another: -0.3
-    - bias: -2.037
-      BLIP: 1.812
-      BLIP sure: 1.101
-      BLIP sure of another: 0.198
-      SmolVLM: -0.004
-      SmolVLM sure: 0.735
-      SmolVLM sure of another: 0.142
-      SmolVLM backs: 0.241
-      coordinator: 0.563
-      coordinator sure: 0.172
-      coordinator sure of another: -0.115
+    - bias: -2.823
+      runner-up: -0.843
+      BLIP: 0.82
+      BLIP sure: 1.407
+      BLIP sure of another: 0.136
+      BLIP backs: 0.795
+    - bias: -2.923
+      runner-up: -0.656
+      BLIP: 0.487
+      BLIP sure: 0.925
+      BLIP sure of another: -0.106
+      BLIP backs: 0.556
+      SmolVLM: -0.04
+      SmolVLM sure: 0.636
+      SmolVLM sure of another: 0.152
+      SmolVLM backs: 0.209
+      coordinator: 0.356
+      coordinator sure: 0.127
+      coordinator sure of another: -0.133

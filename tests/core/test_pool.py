@@ -1,14 +1,16 @@
 import random
+from dataclasses import replace
 
 import pytest
 from toy_models import asked, toy_config, toy_questions
 
 from colavision import Cola
-from colavision.clues.session import InProcess
+from colavision.clues.session import InProcess, Session
 from colavision.config import load_config
 from colavision.config.trained import write_record
 from colavision.coordinator import calibration, pool
 from colavision.coordinator.consulting import best, softmax
+from colavision.coordinator.ensembles import plain
 from colavision.coordinator.hearing import Hearing
 from colavision.inputs.questions import read_questions
 from colavision.models.wording import aimed_caption
@@ -97,6 +99,42 @@ def test_an_open_answer_stands_if_the_later_expert_finds_it_likely(cascade, tmp_
     assert asked(tmp_path / "A.log", "score") == []
     assert cola(**{"pool.weights": weights}).ask(picture.location, "gap 4").prediction == "red"
     assert asked(tmp_path / "B.log", "score") == ["gap 0.5", "gap 3"]
+
+
+def test_a_runner_up_wins_if_both_experts_find_it_likely(cascade, tmp_path):
+    questions, cola = cascade
+    weights = {"open": [{"A": 0.0}, {"A backs": 1.0, "B backs": 1.0}]}
+    settings = {"pool.cross_check": True, "pool.weights": weights, "experts.A.options.or_else": "blue"}
+    (picture,) = next(read_questions(questions)).pictures
+    for _ in ("computed", "cached"):
+        panel = cola(**settings)
+        assert [panel.ask(picture.location, text).prediction for text in ("gap 0.5", "gap 3")] == ["red", "blue"]
+    assert asked(tmp_path / "B.log", "score") == ["gap 0.5"] * 2 + ["gap 3"] * 2
+
+    said = {"A": Clue(None, "dog", 0.4), "B": Clue(None, "fox", 0.3)}
+    evidence = pool.open_evidence(said, {"A": {"wolf": -1.0, "Wolf.": -5.0}, "B": {"dog": -5.0, "wolf": -1.5}})
+    assert len(evidence.candidates) == 3
+    assert plain(best(pool.chances(evidence, weights["open"][1]))[0]) == "wolf"
+
+
+def test_an_uncalibrated_pool_prefers_even_an_unsure_answer_to_its_runner_up():
+    evidence = pool.open_evidence({"A": Clue(None, "dog", 0.01)}, {"A": {"wolf": -5.0}})
+    assert best(pool.chances(evidence, pool.starting_weights("open", "A")))[0] == "dog"
+
+
+@pytest.mark.parametrize("job", ["evaluate", "calibrate"])
+def test_a_file_of_mixed_forms_starts_each_expert_once(cascade, job):
+    questions, cola = cascade
+    panel, started, execute = cola(**{"pool.cross_check": True}).panel, [], InProcess()
+
+    def noting(models, backlog):
+        started.extend(backlog.batches)
+        return execute(models, backlog)
+
+    first, second = read_questions(questions)
+    plan = panel.compare if job == "evaluate" else panel.cascade.evidence
+    assert len(list(Session(panel.models, executor=noting).run([first, replace(second, choices=())], plan))) == 2
+    assert [name for name in started if name != "matcher"] == ["A", "B", "coordinator"]
 
 
 def test_calibration_learns_whom_to_trust_and_how_much(tmp_path):

@@ -1,5 +1,7 @@
 """In fp32 our batched, cached forward passes say what stock transformers says one question at a time."""
 
+import math
+
 import pytest
 import torch
 import transformers
@@ -13,7 +15,7 @@ from colavision.inputs.questions import read_questions
 from colavision.models import attention, hub, wording
 from colavision.models.loading import load_part
 from colavision.models.runner import load_model
-from colavision.records import Query
+from colavision.records import Query, entailment_question
 
 SIZES = ["tiny:", pytest.param("", marks=pytest.mark.real_weights, id="real")]
 
@@ -93,6 +95,40 @@ def test_blip_weighs_its_blind_and_its_checked_scores(queries):
     assert unchecked.scores == pytest.approx(ours("blip", name).score(guesses)[0].scores, abs=2e-3)
 
 
+@pytest.mark.parametrize("size", SIZES)
+def test_blips_runners_up_are_ranked_by_their_own_likelihoods(size, queries):
+    name = f"{size}Salesforce/blip-vqa-base"
+    expert = ours("blip", name, options={"prior_weight": 0, "runners_up": 3})
+    for query, greedy, reply in zip(queries, ours("blip", name).answer(queries), expert.answer(queries), strict=True):
+        texts, scores = zip((reply.text, math.log(reply.confidence)), *reply.runners_up, strict=True)
+        assert len(texts) == 4 and greedy.text in texts and list(scores) == sorted(scores, reverse=True)
+        assert scores[texts.index(greedy.text)] == pytest.approx(math.log(greedy.confidence), abs=2e-3)
+        if not size:  # a tiny model never finishes an answer
+            assert expert.score([query._replace(choices=texts)])[0].scores == pytest.approx(scores, abs=2e-3)
+
+
+def test_blip_gives_no_runners_up_when_it_samples_and_refuses_too_many(queries):
+    name = "tiny:Salesforce/blip-vqa-base"
+    sampled = ours("blip", name, top_k=5).answer(queries)
+    assert ours("blip", name, top_k=5, options={"runners_up": 3}).answer(queries) == sampled
+    with pytest.raises(ColaError, match="from 0 to 9"):
+        ours("blip", name, options={"runners_up": 10})
+
+
+def test_a_native_question_begins_with_enc_and_a_statement_stands_alone(queries):
+    name, (picture,) = "tiny:Salesforce/blip-vqa-base", queries[0].pictures
+    model, processor = stock("BlipForQuestionAnswering", name)
+    inputs = processor(load_image(picture), "A dog runs?", return_tensors="pt")
+    inputs.input_ids[0, 0] = 30523
+    states = model.text_encoder(inputs.input_ids, encoder_hidden_states=model.vision_model(inputs.pixel_values)[0])[0]
+    ids = torch.tensor([model.decoder_start_token_id, *processor.tokenizer("yes").input_ids[1:]])
+    expected = likelihood(model.text_decoder(ids[None, :-1], encoder_hidden_states=states).logits[0], ids[1:])
+    texts = ["A dog runs?", entailment_question("A dog runs."), 'Does the image  describe " A dog runs " ?']
+    expert = ours("blip", name, options={"prior_weight": 0, "native_questions": True})
+    replies = expert.score([Query(text, (picture,), ("yes",)) for text in texts])
+    assert [reply.scores[0] for reply in replies] == pytest.approx([expected] * 3, abs=1e-4)
+
+
 def test_blip_captions(queries):
     name = "tiny:Salesforce/blip-image-captioning-large"
     expert, (model, processor) = ours("blip", name, caption_model=name), stock("BlipForConditionalGeneration", name)
@@ -134,6 +170,14 @@ def test_a_chat_model(size, queries):
     (alone,) = expert.score([queries[0]._replace(choices=("a red one",))])
     assert alone.scores == pytest.approx([expected], abs=2e-3)
     assert expert.prompter.sights.encoded == len({query.pictures for query in queries})
+
+
+def test_smolvlm2_loads_without_its_video_part_and_is_shown_a_picture_as_smolvlm_is(queries):
+    first, second = (
+        ours("chat", f"tiny:HuggingFaceTB/{name}") for name in ("SmolVLM-256M-Instruct", "SmolVLM2-500M-Video-Instruct")
+    )
+    assert second.prompts(queries, lambda query: query.text, 8) == first.prompts(queries, lambda query: query.text, 8)
+    assert all(0 < reply.confidence <= 1 for reply in second.answer(queries))
 
 
 def test_control_tokens_in_a_question_stay_text(queries):

@@ -17,8 +17,8 @@ SAVED = ["ofa", "instructblip-t5", "instructblip-vicuna", "blip2-t5", "blip2-opt
 PRESET = {"blip": "BLIP", "chat": "SmolVLM"}
 KINDS = [*PRESET, *SAVED, "mmicl", "endpoint"]
 SAMPLED = [f"{name} top_k" for name in ("blip", "chat", "ofa", "instructblip-vicuna", "endpoint")]
-BEAMS = ["ofa beams", "instructblip-t5 beams", "instructblip-vicuna beams"]
-DECODING = {"": {}, "top_k": {"top_k": 5}, "beams": {"beams": 3}}
+BEAMS = ["blip runners_up", "ofa beams", "instructblip-t5 beams", "instructblip-vicuna beams"]
+DECODING = {"": {}, "top_k": {"top_k": 5}, "beams": {"beams": 3}, "runners_up": {"options": {"runners_up": 2}}}
 
 
 @pytest.fixture
@@ -53,6 +53,7 @@ def assert_same(replies, expected):
     for reply, other in zip(replies, expected, strict=True):
         assert (reply.text, reply.truncated, reply.error) == (other.text, other.truncated, None)
         assert reply.scores == pytest.approx(other.scores, abs=1e-3)
+        assert dict(reply.runners_up) == pytest.approx(dict(other.runners_up), abs=1e-3)
         assert (reply.confidence or 0) == pytest.approx(other.confidence or 0, rel=1e-3, abs=0)
 
 
@@ -106,7 +107,7 @@ def test_a_picture_is_encoded_once_and_overlong_text_fails_alone(spec, photos, n
 
 @pytest.mark.ray
 def test_saved_folders_give_the_same_replies_through_ray_data(spec, photos, local_ray, tmp_path):
-    labels = ["ofa beams", "instructblip-t5", "instructblip-vicuna top_k", "blip2-opt", "endpoint"]
+    labels = ["blip runners_up", "ofa beams", "instructblip-t5", "instructblip-vicuna top_k", "blip2-opt", "endpoint"]
     models = {label: spec(label, cpus=0.5, replicas=1) for label in labels}
     questions = [Question(row, "", tuple(photos[row : row + 3])) for row in (0, 3)]
 

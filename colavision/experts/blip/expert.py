@@ -1,5 +1,6 @@
 """BLIP: one checkpoint answers and another captions. Each loads when it is first needed."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,10 +20,11 @@ from colavision.models.features import FeatureCache
 from colavision.models.loading import load_for_inference, load_part
 from colavision.models.text import as_text
 from colavision.models.wording import is_yes_or_no
-from colavision.records import Picture, Query, Reply
+from colavision.records import Picture, Query, Reply, hypothesis_of
 
 _BLANK = Picture("a grey picture", b"P6 1 1 255\n\x80\x80\x80", digest="grey")
 _RESOLUTIONS = range(64, 1025, 16)
+_RUNNERS_UP = range(10)
 _TEXTS_A_QUERY = 6  # read in one pass, on average: its question with and without the picture, and four guesses
 
 
@@ -50,10 +52,10 @@ class Checkpoint:
         return ids
 
     def write(
-        self, queries: Sequence[Query], prompt: str, states: Tensor, mask: Tensor | None, max_tokens: int
+        self, queries: Sequence[Query], prompt: str, states: Tensor, mask: Tensor | None, limit: int, forks: int = 1
     ) -> list[Reply]:
         start, picker = [self.start, *self.encode(prompt)[1:-1]], TokenPicker(self.spec, queries)
-        written = network.write(self.model.text_decoder, start, self.stop, states, mask, picker, max_tokens)
+        written = network.write(self.model.text_decoder, start, self.stop, states, mask, picker, limit, forks)
         return [to_reply(self.tokenizer, tokens, logprobs, [self.stop]) for tokens, logprobs in written]
 
 
@@ -65,18 +67,24 @@ class Blip(Model):
         prior_weight: float = 0.8,
         check_weight: float = 0.0,
         resolution: int | None = None,
+        native_questions: bool = False,
+        runners_up: int = 0,
     ) -> None:
         """A choice's score is its log-likelihood, less `prior_weight` times its log-likelihood for a blank picture,
         plus `check_weight` times the log-odds of "yes" when the choice is put to BLIP as a guess.
 
-        `resolution` is the side, in pixels, at which the answering model sees a picture.
+        `resolution` is the side, in pixels, at which the answering model sees a picture. `native_questions` puts
+        them as it was trained to read them. With `runners_up`, it writes that many more answers and ranks them all.
         """
         super().__init__(spec)
         if spec.beams > 1:
             raise SetupError("BLIP decodes greedily or by top_k. Set beams=1.")
         if resolution is not None and not (isinstance(resolution, int) and resolution in _RESOLUTIONS):
             raise SetupError(f"BLIP's resolution is {resolution!r}. Set it to a multiple of 16, from 64 to 1024.")
-        self.resolution = resolution
+        if not (isinstance(runners_up, int) and runners_up in _RUNNERS_UP):
+            raise SetupError(f"BLIP's runners_up is {runners_up!r}. Set it to a whole number from 0 to 9.")
+        self.resolution, self.native_questions = resolution, native_questions
+        self.forks = 1 if spec.top_k else 1 + runners_up
         self.caption_prompt, self.prior_weight, self.check_weight = caption_prompt, prior_weight, check_weight
         self._last_read: dict[tuple, Tensor] = {}
 
@@ -99,7 +107,10 @@ class Blip(Model):
 
     def answer(self, queries: Sequence[Query]) -> list[Reply]:
         states, mask = pad(self._read(queries))
-        return self.answerer.write(queries, "", states, network.padding_mask(mask), self.spec.answer_tokens)
+        tries = self.answerer.write(
+            queries, "", states, network.padding_mask(mask), self.spec.answer_tokens, self.forks
+        )
+        return [_ranked(tries[at : at + self.forks]) for at in range(0, len(tries), self.forks)]
 
     def score(self, queries: Sequence[Query]) -> list[Reply]:
         blind = {query: query._replace(pictures=(_BLANK,)) for query in queries if self.prior_weight}
@@ -150,9 +161,23 @@ class Blip(Model):
         # Pictures with equally many questions share a pass, in which no picture's keys need copying.
         for count, groups in groupby(sorted(by_picture.values(), key=len), len):
             new = {key: query for group in groups for key, query in group.items()}
-            ids, mask = pad([blip.encode(query.text) for query in new.values()], device=blip.model.device)
+            ids, mask = pad([self._question_ids(query.text) for query in new.values()], device=blip.model.device)
             pictures = torch.stack(blip.features([query.pictures[0] for query in new.values()][::count]))
             states = network.read(encoder, ids, network.padding_mask(mask), network.remember(encoder, pictures))
             known |= {key: row[:length] for key, row, length in zip(new, states, mask.sum(1).tolist(), strict=True)}
         self._last_read = known
         return [known[key] for key in keys]
+
+    def _question_ids(self, text: str) -> list[int]:
+        blip = self.answerer
+        if not self.native_questions:
+            return blip.encode(text)
+        if hypothesis := hypothesis_of(text):
+            text = f"{hypothesis.rstrip('. ')}?"
+        # BLIP's own code starts a question with [ENC], which follows [DEC] and which transformers' tokenizer lacks.
+        return [blip.start + 1, *blip.encode(text)[1:]]
+
+
+def _ranked(tries: Sequence[Reply]) -> Reply:
+    first, *others = sorted(tries, key=lambda reply: -(reply.confidence or 0))
+    return first._replace(runners_up=tuple((it.text, math.log(it.confidence)) for it in others if it.confidence))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from colavision.models.attention import attend
-from colavision.models.decoding import TokenPicker
+from colavision.models.decoding import TokenPicker, log_probabilities
 
 KeysValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
 
@@ -71,15 +71,24 @@ def write(
     mask: Tensor | None,
     picker: TokenPicker,
     max_tokens: int,
+    forks: int = 1,
 ) -> list[tuple[list[int], list[float]]]:
-    """The tokens that follow `start` for each row of `states`, and their log-probabilities."""
-    rows = list(range(len(states)))
+    """The tokens that follow `start` for each row of `states`, and their log-probabilities.
+
+    With several `forks`, each row is written that many times in turn, beginning with each of its likeliest tokens.
+    """
+    owners = torch.arange(len(states), device=states.device).repeat_interleave(forks) if forks > 1 else None
+    rows, mask = list(range(len(states) * forks)), None if mask is None else mask.repeat_interleave(forks, 0)
     written: list[tuple[list[int], list[float]]] = [([], []) for _ in rows]
-    memory, past = list(remember(decoder.bert, states)), list[KeysValues]()
+    memory, past = list(remember(decoder.bert, states, owners)), list[KeysValues]()
     ids = torch.tensor([start] * len(rows), device=states.device)
-    for _ in range(max_tokens):
+    for step in range(max_tokens):
         output = read(decoder.bert, ids, causal_mask(ids), memory, mask, past)
-        tokens, logprobs = picker.pick(decoder.cls(output[:, -1]), rows)
+        if step == 0 and forks > 1:
+            likeliest = log_probabilities(decoder.cls(output[::forks, -1])).topk(forks)
+            tokens, logprobs = likeliest.indices.flatten(), likeliest.values.flatten()
+        else:
+            tokens, logprobs = picker.pick(decoder.cls(output[:, -1]), rows)
         for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
             written[row][0].append(token)
             written[row][1].append(logprob)

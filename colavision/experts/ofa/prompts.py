@@ -2,14 +2,15 @@
 
 import re
 
+from colavision.records import hypothesis_of
+
 CAPTION = " what does the image describe?"
-_ENTAILMENT = re.compile(r'does the image describe ?"(.*)" ?\??')
 
 
 def question_prompt(question: str) -> str:
     text = " ".join(re.sub("[-/]", " ", question.lower()).split())
-    if match := _ENTAILMENT.fullmatch(text):
-        return f' does the image describe " {match[1].strip()} "?'
+    if hypothesis := hypothesis_of(text):
+        return f' does the image describe " {hypothesis} "?'
     return f" {text.removesuffix('?')}?"
 
 
