@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from colavision.config import COORDINATOR, Config
@@ -61,7 +62,7 @@ def choice_evidence(choices: Sequence[str], opinions: Mapping[str, Mapping[str, 
 
 
 def open_evidence(proposals: Mapping[str, Clue], checks: Mapping[str, Mapping[str, float]]) -> Evidence:
-    """The candidates are the distinct proposals. One gains by who made it and how surely, and loses by its rivals.
+    """Each distinct proposal is a candidate. It gains by who made it and how surely, and loses by its rivals.
 
     `checks` holds, by expert, the log-likelihood that it gave to other answers. Those are candidates too.
     """
@@ -75,8 +76,8 @@ def open_evidence(proposals: Mapping[str, Clue], checks: Mapping[str, Mapping[st
         sure = 0.0 if clue.confidence is None else clue.confidence - 0.5
         signals |= {name: own, f"{name} sure": [4 * sure * it for it in own]}
         signals[f"{name} sure of another"] = [4 * sure * (1 - it) for it in own]
-        if checks.get(name):
-            backed = {plain(text): checks[name][text] for text in sorted(checks[name], key=checks[name].__getitem__)}
+        if checks.get(name) or name == next(iter(proposals)):  # the first has no earlier answer to check
+            backed = {plain(text): score for text, score in sorted(checks.get(name, {}).items(), key=itemgetter(1))}
             backed |= {plain(clue.answer or ""): math.log(clue.confidence)} if clue.confidence else {}
             signals[f"{name} backs"] = [max(backed.get(candidate, _FLOOR) - _FLOOR, 0.0) for candidate in candidates]
     return Evidence("open", list(candidates.values()), signals)

@@ -122,6 +122,14 @@ def test_an_uncalibrated_pool_prefers_even_an_unsure_answer_to_its_runner_up():
     assert best(pool.chances(evidence, pool.starting_weights("open", "A")))[0] == "dog"
 
 
+@pytest.mark.parametrize("heard", [1, 2])
+def test_the_default_is_as_sure_of_blips_answer_when_it_has_no_runners_up(heard):
+    weights = pool.fitted_weights(load_config("default-cpu"), "open", heard)
+    said = dict([("BLIP", Clue(None, "dog", 0.9)), ("SmolVLM", Clue(None, "cat", 0.5))][:heard])
+    alone, among = (pool.chances(pool.open_evidence(said, {"BLIP": it}), weights) for it in ({}, {"fox": -4.0}))
+    assert best(alone) == best(among) and best(alone)[0] == "dog"
+
+
 @pytest.mark.parametrize("job", ["evaluate", "calibrate"])
 def test_a_file_of_mixed_forms_starts_each_expert_once(cascade, job):
     questions, cola = cascade

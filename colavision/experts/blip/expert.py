@@ -73,8 +73,8 @@ class Blip(Model):
         """A choice's score is its log-likelihood, less `prior_weight` times its log-likelihood for a blank picture,
         plus `check_weight` times the log-odds of "yes" when the choice is put to BLIP as a guess.
 
-        `resolution` is the side, in pixels, at which the answering model sees a picture. `native_questions` puts
-        them as it was trained to read them. With `runners_up`, it writes that many more answers and ranks them all.
+        `resolution` is the side, in pixels, at which the answering model sees a picture. With `native_questions` it
+        reads questions as in its training. With `runners_up` it writes that many more answers, and ranks them all.
         """
         super().__init__(spec)
         if spec.beams > 1:
