@@ -56,7 +56,9 @@ initialization_commands:
   - sudo chown ubuntu /mnt/shared
 
 setup_commands:
-  - test -d ~/venv || python3 -m venv ~/venv
+  # Ubuntu's own Python is too old, so uv fetches the one that .python-version names.
+  - test -x ~/uv/bin/uv || (python3 -m venv ~/uv && ~/uv/bin/pip install -q uv)
+  - cd ~/colavision && (test -d ~/venv || ~/uv/bin/uv venv --seed ~/venv)
   - cd ~/colavision && ~/venv/bin/pip install -q -c constraints.txt -e ".[s3]"
   - >-
     grep -q COLAVISION_HOME ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH COLAVISION_HOME=/mnt/shared/colavision

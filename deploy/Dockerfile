@@ -1,6 +1,6 @@
 # docker build -f deploy/Dockerfile -t colavision .
 # torch's wheel brings its own CUDA libraries, so one image serves CPU and GPU nodes.
-FROM python:3.11-slim
+FROM python:3.14-slim
 # KubeRay's health probes call wget, and Triton compiles with gcc.
 RUN apt-get update && apt-get install -y --no-install-recommends wget gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 WORKDIR /app

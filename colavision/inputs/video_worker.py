@@ -64,11 +64,11 @@ def _with_decord(library: Any, clip: io.BytesIO, count: int, max_pixels: int) ->
 def _with_av(library: Any, clip: io.BytesIO, count: int, max_pixels: int) -> list[Any]:
     import numpy as np
 
-    with library.open(clip, metadata_errors="ignore") as container:  # headers misstate the count
+    with library.open(clip) as container:  # headers misstate the count
         length = sum(1 for packet in container.demux(video=0) if packet.size and not packet.is_discard)
     wanted, frames = _middles(length, count), {}
     clip.seek(0)
-    with library.open(clip, metadata_errors="ignore") as container:
+    with library.open(clip) as container:
         for index, frame in enumerate(container.decode(video=0)):
             if frame.width * frame.height > max_pixels:
                 sys.exit(TOO_LARGE)

@@ -33,6 +33,11 @@ def test_kuberay_runs_the_tested_ray(name, key):
     assert [group["minReplicas"] for group in cluster["workerGroupSpecs"]] == [0]
 
 
+def test_the_image_runs_the_tested_python():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"FROM python:{version}-slim" in (ROOT / "deploy/Dockerfile").read_text().splitlines()
+
+
 def test_the_services_config_meets_serves_schema():
     config = ServeDeploySchema.model_validate(yaml.safe_load(read("deploy/ray-service.yaml")["spec"]["serveConfigV2"]))
     assert config.applications[0].import_path == "serve_apps.cola:app"

@@ -21,6 +21,7 @@ def clip(format="mp4", codec="libx264", length=50, rotation=0):
     with av.open(file := io.BytesIO(), "w", format) as container:
         stream = container.add_stream(codec, rate=25, width=128, height=32)
         stream.codec_context.gop_size = 12
+        container.metadata["title"] = "Our cafe"
         if rotation:
             stream.set_display_rotation(rotation)
         for number in range(length):
@@ -58,6 +59,12 @@ def decoder(request, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("format", "codec"), [("mp4", "libx264"), ("webm", "libvpx"), ("avi", "mpeg4")])
 def test_frames_are_evenly_spaced(decoder, format, codec):
     assert list(map(number, load(clip(format, codec)))) == MIDDLES
+
+
+def test_a_title_need_not_be_utf8(decoder):
+    data = clip("avi", "mpeg4")
+    assert b"Our cafe" in data
+    assert list(map(number, load(data.replace(b"Our cafe", b"Our caf\xe9")))) == MIDDLES
 
 
 def test_a_short_portrait_clip(decoder):
