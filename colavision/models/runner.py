@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import sys
 import time
+from annotationlib import Format
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -28,10 +29,12 @@ def find_class(spec: ModelSpec) -> Any:
 
 def load_model(spec: ModelSpec) -> Model:
     implementation = find_class(spec)
+    # A user's annotations may name what only a type checker imports.
+    signature = inspect.signature(implementation, annotation_format=Format.STRING)
     try:
-        inspect.signature(implementation).bind(spec, **spec.options)
+        signature.bind(spec, **spec.options)
     except TypeError as error:
-        known = list(inspect.signature(implementation).parameters)[1:]
+        known = list(signature.parameters)[1:]
         raise SetupError(f"The options of kind {spec.kind} are {', '.join(known) or 'none'}: {error}.") from error
     return implementation(spec, **spec.options)
 

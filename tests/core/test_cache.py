@@ -1,5 +1,6 @@
 import gzip
 import os
+import sys
 
 import pytest
 
@@ -79,6 +80,20 @@ def test_a_cache_of_format_1_opens(tmp_path):
     line = b'{"key": "k", "text": "cat", "confidence": 0.5, "scores": [-1.0], "truncated": true, "seconds": 0.25}\n'
     (tmp_path / "v1/model/a.jsonl.gz").write_bytes(gzip.compress(line))
     assert opened(tmp_path).get("k") == Reply("cat", 0.5, (-1.0,), True, 0.25)
+
+
+def test_a_users_class_is_keyed_by_its_own_code_alone(tmp_path, monkeypatch):
+    def key_of(source):
+        (tmp_path / "keyed_expert.py").write_text(source)
+        sys.modules.pop("keyed_expert", None)
+        return fingerprint(ModelSpec(kind="keyed_expert:Expert"), "answer")
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    source = "class Expert:\n    # says one thing\n    reply = 'cat'\n\n    # and no more\n"
+    assert key_of(source) == "answer-e9131f4392506c41db73"  # as stored in users' caches
+    assert key_of(f"import os\n\n\n{source}\n\n# another\nclass Other: ...\n") == key_of(source)
+    assert key_of(source.replace("cat", "horse")) != key_of(source)
 
 
 def test_failures_are_not_stored(tmp_path):

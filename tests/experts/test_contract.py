@@ -10,6 +10,7 @@ from actors.extraction import ray_session
 from colavision.clues.plans import ask
 from colavision.clues.session import Session
 from colavision.config import ModelSpec, load_config
+from colavision.errors import SetupError
 from colavision.models.runner import Runner
 from colavision.records import Call, Picture, Query, Question
 
@@ -131,3 +132,12 @@ def test_the_guides_own_expert_runs(photos, tmp_path, monkeypatch):
         config = load_config(tmp_path / "panel.yaml", [f"experts.Meter.options.threshold={threshold}"])
         replies = Runner(config.models["Meter"])(calls_about(*photos[:3]))
         assert [reply.text for reply in replies] == [light] * 4 + [""] * 4 + [f"a {light} picture"] * 3
+
+
+def test_an_own_expert_may_annotate_with_names_that_only_a_type_checker_imports(tmp_path, monkeypatch):
+    source = "class Typed:\n    def __init__(self, spec: ModelSpec, size: Size = 1):\n        self.size = size\n"
+    (tmp_path / "typed_expert.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert Runner(ModelSpec(kind="typed_expert:Typed", options={"size": 2})).model.size == 2
+    with pytest.raises(SetupError, match=r"are size: .*'colour'"):
+        Runner(ModelSpec(kind="typed_expert:Typed", options={"colour": 2}))
