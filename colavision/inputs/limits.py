@@ -13,6 +13,7 @@ MAX_VIDEO_SECONDS = 120  # to decode one clip
 MAX_PIXELS = 150 * 10**6
 MAX_FRAME_PIXELS = 40 * 10**6  # 8K
 MAX_JSON_BYTES = 500 * 10**6  # one JSON document is parsed whole; the other formats stream
+MAX_JSON_DEPTH = 100
 
 
 def check_question(question: Question) -> None:

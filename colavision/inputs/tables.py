@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from colavision import storage
 from colavision.errors import ColaError
-from colavision.inputs.limits import MAX_IMAGE_BYTES, MAX_JSON_BYTES
+from colavision.inputs.limits import MAX_IMAGE_BYTES, MAX_JSON_BYTES, MAX_JSON_DEPTH
 
 Row = dict[str, Any]
 IsColumn = Callable[[str], bool]
@@ -130,7 +130,19 @@ def _json_items(document: str) -> list[Any]:
 
 
 def _as_row(item: Any) -> Row | str:
+    if _is_too_deep(item):
+        return f"Its lists and objects nest past the limit of {MAX_JSON_DEPTH} levels. Flatten them."
     return item if isinstance(item, dict) else f'Found {item!r:.60} where an object belongs. Write {{"name": value}}.'
+
+
+def _is_too_deep(item: Any) -> bool:
+    """The decoder reads far deeper values than can be pickled or written again."""
+    level = [item]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        if not (nested := [it for it in level if type(it) in (list, dict)]):
+            return False
+        level = [inner for it in nested for inner in (it.values() if type(it) is dict else it)]
+    return True
 
 
 def _delimited_rows(text: IO[str], delimiters: str, is_column: IsColumn | None) -> Iterator[tuple[int, Row | str]]:

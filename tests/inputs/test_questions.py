@@ -157,6 +157,15 @@ def test_a_bad_row_fails_alone(read, row, cause):
     assert "q.jsonl, row 3: " in bad.error and cause in bad.error
 
 
+@pytest.mark.parametrize("depth", [limits.MAX_JSON_DEPTH + 1, 5000])
+def test_a_row_that_nests_too_deeply_fails_alone(read, depth):
+    def row(levels):
+        return f'{json.dumps(GOOD)[:-1]}, "notes": {"[" * (levels - 1)}{"]" * (levels - 1)}}}'
+
+    deepest, too_deep = read([row(limits.MAX_JSON_DEPTH), row(depth)])
+    assert deepest.error is None and "limit of 100 levels" in too_deep.error
+
+
 def test_a_failed_row_keeps_its_id_labels_and_columns(read):
     (question,) = read([{"id": "x", "image": "", "question": "What?", "answer": "cat", "shop": 4}])
     assert question.error and (question.id, question.answer, question.extra) == ("x", "cat", {"shop": 4})
@@ -178,7 +187,7 @@ def test_broken_csv_rows_fail_alone(read):
         ("q.jsonl", [GOOD | {"id": 5}, GOOD, GOOD | {"id": "5"}], "rows 1 and 3 have the duplicate id '5'"),
         ("q.jsonl", "\n", "no questions"),
         ("q.jsonl", "hello", "row 1: This is not valid JSON"),
-        ("q.json", '[{"image": "a.jpg"},\n]', "line 2"),
+        ("q.json", '[{"image": "a.jpg"},\n]', "trailing comma.*line 1"),
         ("q.csv", "image,question\n", "no questions"),
         ("q.csv", "image,frage\na.jpg,Was?", "no `question` column.*'image', 'frage'"),
         ("q.csv", "bild,question\na.jpg,Was?", "no `image`.*'bild', 'question'"),
