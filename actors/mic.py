@@ -3,7 +3,7 @@
 import logging
 import pickle
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
 import pyarrow as pa
 import ray
@@ -21,10 +21,7 @@ def build_examples(draws: Iterable[Draw]) -> Iterator[list[Example | str]]:
     """For each draw, in order, its example or why there is none."""
     cluster.connect()
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    stream, blocks = iter(draws), []
-    while block := list(islice(stream, _BLOCK_ROWS)):
-        blocks.append(ray.put(_packed(block)))
-    dataset = ray.data.from_arrow_refs(blocks)
+    dataset = ray.data.from_arrow_refs([ray.put(_packed(list(block))) for block in batched(draws, _BLOCK_ROWS)])
     dataset.context.execution_options.preserve_order = True
     dataset.context.enable_progress_bars = False
     built = dataset.map_batches(_build_block, batch_size=None, batch_format="pyarrow")

@@ -71,7 +71,7 @@ with torch.no_grad():
         tower = load_for_inference(BlipForConditionalGeneration, spec).vision_model
         runs[f"ours, {precision}"] = partial(see, tower, pixels.to(dtype))
     rounds = [[best_seconds(run, 1) for run in runs.values()] for _ in range(3)]  # in turn, as a machine's pace drifts
-    for name, seconds in zip(runs, map(min, *rounds), strict=True):
+    for name, seconds in zip(runs, map(min, *rounds, strict=True), strict=True):
         rate = IMAGES * operations / seconds
         print(f"{name:10} {seconds / IMAGES:.3f} s an image, {rate / peak:.0%} of the {exact} peak", end="")
         print(f" and {rate / int8_peak:.0%} of int8's" if "int8" in name else "")

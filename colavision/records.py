@@ -44,7 +44,7 @@ class Query(NamedTuple):
     text: str = ""
     pictures: tuple[Picture, ...] = ()
     choices: tuple[str, ...] = ()
-    shots: tuple[tuple["Query", str], ...] = ()  # solved examples; the first ones go if the prompt is too long
+    shots: tuple[tuple[Query, str], ...] = ()  # solved examples; the first ones go if the prompt is too long
 
 
 class Reply(NamedTuple):

@@ -75,7 +75,7 @@ def build_mic(
         raise typer.Exit(1)
 
 
-def _listed(paths: list[str], options: dict[str, Any]) -> list["Source"]:
+def _listed(paths: list[str], options: dict[str, Any]) -> list[Source]:
     """The command's options apply to every source that does not have its own."""
     from colavision.mmicl.sources import Source, read_mix
     from colavision.mmicl.templates import TEMPLATES

@@ -36,7 +36,7 @@ def say(message: str) -> None:
 
 def configure(
     config: str | None, overrides: list[str] | None, coordinator: str | None, min_confidence: float | None = None
-) -> "Config":
+) -> Config:
     from colavision.config import load_config
 
     marking = [] if min_confidence is None else [f"min_confidence={min_confidence:f}"]

@@ -54,7 +54,7 @@ def train(
         raise typer.Exit(1)
 
 
-def _default_output(config: "Config", *inputs: object) -> str:
+def _default_output(config: Config, *inputs: object) -> str:
     """The same command gives the same folder, and so resumes."""
     from colavision.config.training import ADJUSTABLE
 
@@ -62,7 +62,7 @@ def _default_output(config: "Config", *inputs: object) -> str:
     return str(storage.home() / "runs" / f"cola-ft-{name[:8]}")
 
 
-def _read(sources: list[str], dataset: str | None, images: str | None, limit: int | None) -> Iterator["Question"]:
+def _read(sources: list[str], dataset: str | None, images: str | None, limit: int | None) -> Iterator[Question]:
     from colavision.inputs.questions import read_questions
 
     for number, source in enumerate(sources, 1):

@@ -65,7 +65,7 @@ def train_mmicl(
         raise typer.Exit(1)
 
 
-def _starting_model(model: str | None, settings: "Config") -> str:
+def _starting_model(model: str | None, settings: Config) -> str:
     from pathlib import Path
 
     from colavision import storage

@@ -72,7 +72,7 @@ class ModelClient:
         try:
             async with asyncio.timeout(_PING_SECONDS):
                 await response
-        except (TimeoutError, RayError, RayServeException):
+        except TimeoutError, RayError, RayServeException:
             response.cancel()
             return False
         return True

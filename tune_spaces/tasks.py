@@ -72,7 +72,8 @@ def make_tasks(
 
     tasks = []
     options = {"--train": train, "--confirm": confirm, "--dataset": datasets, "--images": images}
-    for scored, training, second, dataset, folder in zip(questions, *map(each, options, options.values()), strict=True):
+    columns = [each(option, values) for option, values in options.items()]
+    for scored, training, second, dataset, folder in zip(questions, *columns, strict=True):
         metric_for(dataset).prepare()
         has_splits = dataset and benchmark_name(dataset) in WITH_SPLITS  # one file holds them all
         learned = f"{benchmark_name(dataset)}:train" if has_splits else dataset

@@ -87,7 +87,7 @@ class ClueCache:
                     rows = [(json.loads(line)["key"], line) for line in lines]
                 except FileNotFoundError:
                     continue
-                except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, KeyError):
+                except gzip.BadGzipFile, EOFError, zlib.error, ValueError, KeyError:
                     logger.warning("%s/%s is damaged, so its clues will be computed again. Delete it.", folder, name)
                     continue
                 self._index.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, 0)", rows)

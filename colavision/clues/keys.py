@@ -47,5 +47,5 @@ def _source(spec: ModelSpec) -> str:
     """A user's own class is versioned by its code, since editing it should not bring back its old replies."""
     try:
         return inspect.getsource(find_class(spec))
-    except (OSError, TypeError):  # defined in a notebook
+    except OSError, TypeError:  # defined in a notebook
         return spec.kind

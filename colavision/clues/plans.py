@@ -5,13 +5,11 @@ repeatable, since a batch job replays it from the cache until nothing is missing
 """
 
 from collections.abc import Generator, Sequence
-from typing import TypeVar
 
 from colavision.errors import ColaError
 from colavision.records import Call, Reply
 
-Result = TypeVar("Result")
-Plan = Generator[list[Call], list[Reply], Result]
+type Plan[Result] = Generator[list[Call], list[Reply], Result]
 
 
 def ask(calls: list[Call]) -> Plan[list[Reply]]:
@@ -23,7 +21,7 @@ def ask(calls: list[Call]) -> Plan[list[Reply]]:
     return replies
 
 
-def together(plans: Sequence[Plan[Result]]) -> Plan[list[Result]]:
+def together[Result](plans: Sequence[Plan[Result]]) -> Plan[list[Result]]:
     """Run plans side by side, so that the calls of each step go out at once."""
     results: dict[int, Result] = {}
     inboxes: dict[int, list[Reply] | None] = dict.fromkeys(range(len(plans)))

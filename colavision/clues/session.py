@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import batched, count
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from colavision import storage
 from colavision.clues.backlog import Backlog
 from colavision.clues.cache import ClueCache
 from colavision.clues.keys import fingerprint, query_key
-from colavision.clues.plans import Plan, Result
+from colavision.clues.plans import Plan
 from colavision.clues.progress import progress
 from colavision.config import ModelSpec
 from colavision.errors import ColaError, SetupError
@@ -71,7 +71,7 @@ class Session:
         self._execute, self._show_progress = executor or InProcess(), show_progress
         self._fingerprints: dict[tuple[str, Task], str] = {}
 
-    def run(
+    def run[Result](
         self, questions: Iterable[Question], plan: Callable[[Question], Plan[Result]]
     ) -> Iterator[tuple[Question, Result | ColaError]]:
         """Each question, its pictures identified, with its plan's result or error, in input order."""
@@ -167,9 +167,8 @@ def identified(questions: Iterable[Question]) -> Iterator[Question]:
         except ColaError as error:
             return {"error": str(error)}
 
-    questions = iter(questions)
     with ThreadPoolExecutor(32) as threads:
-        while chunk := list(islice(questions, _ROWS_AT_ONCE)):
+        for chunk in batched(questions, _ROWS_AT_ONCE):
             distinct = list({question.pictures: None for question in chunk if question.error is None})
             remote = any(storage.is_uri(picture.location) for pictures in distinct for picture in pictures)
             changes = dict(zip(distinct, (threads.map if remote else map)(identify, distinct), strict=True))

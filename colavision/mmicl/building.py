@@ -93,7 +93,7 @@ def with_crops(question: Question) -> Question:
         if (index := int(match[1])) not in numbers:
             try:
                 left, top, right, bottom = (round(edge) for edge in boxes[index][:4])
-            except (IndexError, KeyError, TypeError, ValueError, OverflowError):
+            except IndexError, KeyError, TypeError, ValueError, OverflowError:
                 raise ColaError(f"{match[0]} has no [left, top, right, bottom] in `boxes`. Add it.") from None
             numbers[index] = len(pictures)
             pictures.append(pictures[0]._replace(box=(left, top, right, bottom), digest=""))

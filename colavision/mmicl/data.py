@@ -56,7 +56,7 @@ def check_format(location: str) -> None:
     with storage.reading(location) as file:
         try:
             version = (pq.read_schema(file).metadata or {}).get(_FORMAT_KEY)
-        except (OSError, pa.ArrowInvalid):
+        except OSError, pa.ArrowInvalid:
             version = None
     if version is None:
         raise ColaError(

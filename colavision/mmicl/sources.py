@@ -96,7 +96,7 @@ def _dialogue_items(row: Row, id: str, folder: str) -> list[Item]:
             *((turn["from"], turn["value"].replace("<image>", "").strip()) for turn in row["conversations"]),
             strict=True,
         )
-    except (KeyError, TypeError, AttributeError, ValueError):
+    except KeyError, TypeError, AttributeError, ValueError:
         raise ColaError("A LLaVA row needs `conversations`, a list of turns with `from` and `value`.") from None
     if speakers != ("human", "gpt") * (len(speakers) // 2):
         raise ColaError("The turns must go from `human` to `gpt` in pairs.")

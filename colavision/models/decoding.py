@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,13 +14,10 @@ from colavision.config import ModelSpec
 from colavision.errors import ColaError
 from colavision.records import Query, Reply
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _CHOICES_AT_ONCE = 12
 
 
-def in_length_order(
+def in_length_order[Item, Result](
     items: Sequence[Item], length: Callable[[Item], int], run: Callable[[list[Item]], Sequence[Result]], tokens: int
 ) -> list[Result]:
     """Run batches of similar length, each of at most `tokens` once padded. Results come in the order of `items`."""
@@ -120,7 +117,7 @@ def score_continuations(
     return few_at_a_time(continuations, lambda rows, some: _score(model, [embeddings[row] for row in rows], some))
 
 
-def few_at_a_time(
+def few_at_a_time[Item](
     choices: Sequence[Sequence[Item]], score: Callable[[list[int], list[Sequence[Item]]], list[Reply]]
 ) -> list[Reply]:
     """Each choice takes a copy of its prompt's states, so `score` gets some rows and a few of their choices."""

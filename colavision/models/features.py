@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from PIL.Image import Image
@@ -13,10 +13,8 @@ from colavision.inputs.images import load_image
 from colavision.models.reuse import note_use
 from colavision.records import Picture
 
-Features = TypeVar("Features")
 
-
-class FeatureCache(Generic[Features]):
+class FeatureCache[Features]:
     """Decodes and encodes each distinct picture once, however many queries show it.
 
     `prepare` turns one image into a model's input, and `encode` turns a list of those into a list of features.

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import PurePosixPath
 from typing import IO, Any
 
@@ -188,7 +188,7 @@ def _write_parquet(rows: Iterator[Row], file: IO[bytes]) -> None:
     def or_else_text(name: str) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OverflowError, ValueError, TypeError):
+        except pa.ArrowException, OverflowError, ValueError, TypeError:
             types[name] = pa.string()
             as_text.add(name)
 
@@ -209,7 +209,7 @@ def _write_parquet(rows: Iterator[Row], file: IO[bytes]) -> None:
                 types[name] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         return batch
 
-    with _spooled(map(survey, iter(lambda: list(islice(rows, _BATCH_ROWS)), []))) as batches:
+    with _spooled(map(survey, map(list, batched(rows, _BATCH_ROWS)))) as batches:
         if experts:
             types["clues"] = pa.struct(experts)
         for batch in batches():  # a trial: Parquet has no type for {}, and a float cannot hold every integer

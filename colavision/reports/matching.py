@@ -98,7 +98,7 @@ def _chance(value: Any) -> float | None:
         text = value.strip().replace(",", ".") if isinstance(value, str) else ""
         chance = float(text[:-1]) / 100 if text.endswith("%") else float(text or value)
         return chance if 0 <= chance <= 1 else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -23,7 +23,7 @@ class Token(NamedTuple):
     color: str
 
 
-def print_saliency(saliency: "Saliency") -> None:
+def print_saliency(saliency: Saliency) -> None:
     console, grid = Console(highlight=False), Table.grid(padding=(0, 2))
     grid.add_column(justify="right", style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
@@ -37,11 +37,11 @@ def print_saliency(saliency: "Saliency") -> None:
     console.print(printable(f"Answer: {saliency.answer} ({saliency.probability:.2%})"), style="bold", soft_wrap=True)
 
 
-def render_saliency(saliency: "Saliency") -> str:
+def render_saliency(saliency: Saliency) -> str:
     return templates().get_template("saliency.html").render(saliency=saliency, lines=_lines(saliency))
 
 
-def _lines(saliency: "Saliency") -> list[tuple[float, list[Token]]]:
+def _lines(saliency: Saliency) -> list[tuple[float, list[Token]]]:
     """Each line's share, and its tokens. The strongest token is the darkest."""
     strongest = max(piece.share for piece in saliency.pieces) or 1
     lines: defaultdict[int, list[Token]] = defaultdict(list)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -61,14 +61,11 @@ class Result:
         return not (self.outcome or self.problem)
 
 
-Scored = TypeVar("Scored", bound=Result)
-
-
 def trial_name(settings: dict[str, str]) -> str:
     return ", ".join(text if key in _NAMED_BY_VALUE else f"{key}={text}" for key, text in settings.items())
 
 
-def best_of(results: Sequence[Scored]) -> Scored:
+def best_of[Scored: Result](results: Sequence[Scored]) -> Scored:
     """The highest score. A tie goes to the cheapest."""
     scored = [(it, it.outcome) for it in results if it.outcome]
     return max(scored, key=lambda pair: (round(np.nanmean(np.concatenate(pair[1].scores)), 9), -pair[1].seconds))[0]

@@ -6,7 +6,7 @@ number of workers and after any restart, and no row is dropped to make shards eq
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, islice
+from itertools import batched, count, islice
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -50,9 +50,7 @@ def parquet_rows(location: str) -> Iterator[dict[str, Any]]:
 
 
 def chunks(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    stream = iter(rows)
-    while chunk := list(islice(stream, size)):
-        yield chunk
+    return map(list, batched(rows, size))
 
 
 def step_rows(read: Callable[[], Iterable[Any]], examples: int, size: int, seed: int, start: int) -> Iterator[list]:
