@@ -1,4 +1,4 @@
-"""Every benchmark in turn: run_all.py DATA [NAME]... Run it on an idle machine; all of them take about two hours.
+"""Every benchmark in turn: run_all.py DATA [NAME]... Run it on an idle machine; all of them take two to three hours.
 
 DATA holds questions/aokvqa-train.jsonl, aokvqa-val.jsonl and pope-val.jsonl, and the photos that they name.
 """
@@ -13,7 +13,7 @@ train, val, pope = (f"{data}/questions/{name}.jsonl" for name in ("aokvqa-train"
 BENCHMARKS = {
     "start-up": ["start_up.py"],
     "towers": ["towers.py"],
-    "stock": ["cola_speed.py", val, "stock-bf16", "cola-cpu", "default-cpu"],
+    "stock": ["cola_speed.py", val, "stock-bf16", "cola-cpu", "default-cpu", "--rounds", "2"],
     "presets": ["cola_speed.py", val, "cola-cpu", "default-cpu", "--limit", "250"],
     "six-a-photo": ["cola_speed.py", pope, "stock-bf16", "cola-cpu", "default-cpu"],
     "serving": ["serving.py", "speed", train, "--scale", "0.5"],
