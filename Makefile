@@ -10,8 +10,10 @@ install: $(INSTALLED)
 .venv/pyvenv.cfg: .python-version
 	$(PYTHON) -m venv --clear .venv
 
+# uv takes half as long as pip. Every Ray worker imports torch, so its bytecode is compiled beforehand.
 $(INSTALLED): .venv/pyvenv.cfg pyproject.toml constraints.txt
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python .venv --system-certs --compile-bytecode --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 demo: $(INSTALLED)

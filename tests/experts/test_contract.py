@@ -108,7 +108,7 @@ def test_a_picture_is_encoded_once_and_overlong_text_fails_alone(spec, photos, n
 
 @pytest.mark.ray
 def test_saved_folders_give_the_same_replies_through_ray_data(spec, photos, local_ray, tmp_path):
-    labels = ["blip runners_up", "ofa beams", "instructblip-t5", "instructblip-vicuna top_k", "blip2-opt", "endpoint"]
+    labels = ["blip runners_up", "ofa beams", "instructblip-vicuna top_k", "endpoint"]  # one of each class
     models = {label: spec(label, cpus=0.5, replicas=1) for label in labels}
     questions = [Question(row, "", tuple(photos[row : row + 3])) for row in (0, 3)]
 

@@ -1,4 +1,4 @@
-"""The production config with every saved expert, and the MMICL application."""
+"""The production config with a saved expert of each class, and the MMICL application."""
 
 from pathlib import Path
 
@@ -28,10 +28,11 @@ def port(local_ray):
     serve.shutdown()
 
 
-def test_the_production_config_serves_every_saved_expert_behind_a_key(port, tmp_path, photos):
+def test_the_production_config_serves_saved_experts_behind_a_key(port, tmp_path, photos):
     from tiny_experts import tiny_experts
 
-    experts = {name: settings | ONE_THREAD for name, settings in tiny_experts(tmp_path).items()}
+    saved = tiny_experts(tmp_path)
+    experts = {name: saved[name] | ONE_THREAD for name in ("ofa", "instructblip-t5", "qwen3-vl")}
     tiny = {"experts": experts, "method": "vote", "matcher": parrot("matcher")}
     (config := tmp_path / "panel.yaml").write_text(yaml.safe_dump(tiny, sort_keys=False))
     schema = ServeDeploySchema.model_validate(PRODUCTION)
