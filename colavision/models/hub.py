@@ -18,6 +18,8 @@ TINY = "tiny:"  # `tiny:NAME` is NAME's architecture and tokenizer, shrunk, with
 
 # transformers would otherwise ask a web service to convert checkpoints that have no safetensors.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+# On a GPU it would also fetch and run unpinned code from the Hub, and so load no model offline.
+os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
 def pin(spec: ModelSpec) -> ModelSpec:

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from colavision import ColaError
-from colavision.config import ModelSpec
+from colavision.config import ModelSpec, load_config
 from colavision.models import hub
 from colavision.models.runner import load_model
 from colavision.records import Query
@@ -28,3 +28,9 @@ def test_only_one_format_of_the_weights_is_fetched():
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(ColaError, match="gone is missing or empty"):
         hub.version(str(tmp_path / "gone"))
+
+
+def test_no_model_takes_kernels_from_the_hub():
+    models = load_config("tiny").models
+    assert not load_model(hub.pin(models["coordinator"])).model.use_kernels
+    assert not load_model(hub.pin(models["matcher"])).encoder[0].auto_model.use_kernels

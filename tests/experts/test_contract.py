@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from actors.extraction import ray_session
 from colavision.clues.plans import ask
 from colavision.clues.session import Session
 from colavision.config import ModelSpec, load_config
@@ -108,6 +107,8 @@ def test_a_picture_is_encoded_once_and_overlong_text_fails_alone(spec, photos, n
 
 @pytest.mark.ray
 def test_saved_folders_give_the_same_replies_through_ray_data(spec, photos, local_ray, tmp_path):
+    from actors.extraction import ray_session  # the other tests also run on a GPU machine without Ray
+
     labels = ["blip runners_up", "ofa beams", "instructblip-vicuna top_k", "endpoint"]  # one of each class
     models = {label: spec(label, cpus=0.5, replicas=1) for label in labels}
     questions = [Question(row, "", tuple(photos[row : row + 3])) for row in (0, 3)]
