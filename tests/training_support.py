@@ -49,25 +49,26 @@ def settings_for(**changes):
 ROWS = token_rows(7)
 
 
-def train_here(recipe, settings, out, validation=None, resume=None, **hooks):
+def train_here(recipe, settings, out, validation=None, resume=None, rows=ROWS, **hooks):
     """Checkpoints are kept beside `out`, as `NAME-STEP`."""
 
     def keep(folder, step):
         shutil.copytree(folder, f"{out}-{step}", dirs_exist_ok=True)
         torch.distributed.barrier()
 
-    worker = Worker(lambda: ROWS, len(ROWS), resume=resume, keep=keep, **hooks)
+    worker = Worker(lambda: rows, len(rows), resume=resume, keep=keep, **hooks)
     return train(recipe, validation, settings, RunFolder(out), worker)
 
 
 def train_each(runs, device, folder):
-    """The losses of each run, which is a model's name and changes to the settings."""
-    return {
-        name: values(
-            train_here(recipe_for(model), settings_for(**changes), folder / device.type / name, device=device).loss
-        )
-        for name, (model, changes) in runs.items()
-    }
+    """The losses of each run, which is a recipe, its rows and changes to the settings, then those when resumed."""
+    losses = {}
+    for name, (recipe, rows, changes) in runs.items():
+        out, settings = folder / device.type / name, settings_for(checkpoint_steps=3, **changes)
+        whole = train_here(recipe, settings, out, rows=rows, device=device)
+        resumed = train_here(recipe, settings, f"{out}-again", resume=Path(f"{out}-3"), rows=rows, device=device)
+        losses[name] = values(whole.loss) + values(resumed.loss)
+    return losses
 
 
 def exported(out):

@@ -1,7 +1,6 @@
 """A recipe's model inside the DeepSpeed engine."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ class Engine:
     def __init__(
         self, recipe: Recipe, model: nn.Module, settings: TrainSettings, plan: Plan, device: torch.device
     ) -> None:
-        self._deepspeed = _import_deepspeed(device)
+        self._deepspeed = _import_deepspeed()
         self._device, self._dtype = device, torch.bfloat16 if plan.precision == "bf16" else torch.float32
         _prepare(model, settings, device)
         self._trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
@@ -137,8 +136,7 @@ def _prepare(model: nn.Module, settings: TrainSettings, device: torch.device) ->
             module.activation_checkpointing_enable()
 
 
-def _import_deepspeed(device: torch.device) -> Any:
-    os.environ["DS_ACCELERATOR"] = device.type
+def _import_deepspeed() -> Any:
     try:
         import deepspeed
     except ImportError as error:

@@ -28,6 +28,8 @@ class Worker:
 
     def join(self) -> tuple[int, int]:
         """This worker's rank, and the number of workers."""
+        # DeepSpeed picks its device when it is imported, which transformers may do as soon as a model is built.
+        os.environ["DS_ACCELERATOR"] = self.device.type
         if not dist.is_initialized():
             os.environ.setdefault("LOCAL_RANK", "0")
             backend = "nccl" if self.device.type == "cuda" else "gloo"
