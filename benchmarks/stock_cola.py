@@ -51,6 +51,8 @@ class StockCola:
 
     def generate(self, role, tokens, skip_prompt=False, **inputs):
         model, processor = self.parts[role]
+        if "images" in inputs and DEVICE == "cuda":  # with torchvision installed, the card resizes them
+            inputs["device"] = DEVICE
         inputs = processor(**inputs, padding=True, return_tensors="pt").to(DEVICE)
         inputs = {key: value.to(self.dtype) if value.is_floating_point() else value for key, value in inputs.items()}
         start = inputs["input_ids"].shape[1] if skip_prompt else 0

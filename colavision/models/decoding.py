@@ -34,10 +34,9 @@ def in_length_order[Item, Result](
 
 def pad(rows: Sequence[Any], side: str = "right", device: Any = None, value: int = 0) -> tuple[Tensor, Tensor]:
     """Rows of ids or vectors as one tensor, with its attention mask."""
-    rows = [torch.as_tensor(row, device=device) for row in rows]
-    masks = [row.new_ones(len(row), dtype=torch.long) for row in rows]
-    stack = torch.nn.utils.rnn.pad_sequence
-    return stack(rows, True, value, side), stack(masks, True, 0, side)
+    padded = torch.nn.utils.rnn.pad_sequence(list(map(torch.as_tensor, rows)), True, value, side).to(device)
+    mask = torch.arange(padded.shape[1]) < torch.tensor(list(map(len, rows)))[:, None]
+    return padded, (mask if side == "right" else mask.flip(1)).to(padded.device, torch.long)
 
 
 def log_probabilities(logits: Tensor) -> Tensor:
@@ -165,4 +164,4 @@ def _score(model: Any, embeddings: Sequence[Tensor], continuations: Sequence[Seq
 def sum_scores(logits: Tensor, targets: Tensor, mask: Tensor, counts: list[int]) -> list[Reply]:
     """Teacher-forced logits as one reply for each run of `counts` rows."""
     sums = (log_probabilities(logits).gather(2, targets[..., None])[..., 0] * mask).sum(1)
-    return [Reply(scores=tuple(scores.tolist())) for scores in sums.split(counts)]
+    return [Reply(scores=tuple(scores.tolist())) for scores in sums.cpu().split(counts)]

@@ -17,7 +17,7 @@ from colavision.records import Picture
 class FeatureCache[Features]:
     """Decodes and encodes each distinct picture once, however many queries show it.
 
-    `prepare` turns one image into a model's input, and `encode` turns a list of those into a list of features.
+    `prepare` turns one image into tensors, and `encode` turns a list of those, on `device`, into a list of features.
     """
 
     def __init__(
@@ -28,7 +28,7 @@ class FeatureCache[Features]:
         capacity: int = 256,
     ) -> None:
         self._prepare, self._encode, self._capacity = prepare, encode, capacity
-        self._on_cpu = device.type == "cpu"
+        self._device, self._on_cpu = device, device.type == "cpu"
         self._recent: OrderedDict[Any, Features] = OrderedDict()
         self._seconds: dict[Any, float] = {}
         self.encoded = 0
@@ -53,10 +53,15 @@ class FeatureCache[Features]:
         step = 4 if self._on_cpu else 32
         order = list(pictures)
         with ThreadPoolExecutor(torch.get_num_threads() if self._on_cpu else 8) as threads:
-            inputs = threads.map(lambda picture: self._prepare(load_image(picture)), pictures.values())
+            inputs = threads.map(self._inputs, pictures.values())
             if self._on_cpu:  # decoding beside the model would stall its threads
                 inputs = iter(list(inputs))
             for start in range(0, len(order), step):
                 batch = order[start : start + step]
                 self._recent.update(zip(batch, self._encode([next(inputs) for _ in batch]), strict=True))
                 self.encoded += len(batch)
+
+    def _inputs(self, picture: Picture) -> Any:
+        inputs = self._prepare(load_image(picture))
+        # Joined and cast on the CPU, pixels would wait for the cores that are decoding the next pictures.
+        return inputs if self._on_cpu else inputs.to(self._device)

@@ -19,6 +19,7 @@ from colavision.models.sizing import refuse_oversized
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 torch.backends.cudnn.allow_tf32 = False  # a GPU would otherwise convolve fp32 with 10 bits of mantissa
+torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a plan for each new shape, and nearly every pass has one
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _FEWEST_GPU_TOKENS = 8192

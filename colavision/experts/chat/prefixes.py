@@ -49,7 +49,9 @@ class PrefixCache:
             inputs = self.inputs(new)
             layers = self.model(**inputs, use_cache=True, logits_to_keep=1).cache.layers
             states = torch.stack([tensor for layer in layers for tensor in (layer.keys, layer.values)], 1)
-            known |= {prefix: states[row][:, :, inputs["attention_mask"][row].bool()] for row, prefix in enumerate(new)}
+            # Each row's positions, the real ones last. Indexing by its mask would wait for a GPU at every row.
+            order = inputs["attention_mask"].argsort(dim=1, stable=True)
+            known |= {prefix: states[row][:, :, order[row, -len(prefix.ids) :]] for row, prefix in enumerate(new)}
         found: dict[Prompt, Tensor] = {prefix: states for prefix, states in known.items() if states is not None}
         longest = max(found.values(), key=lambda states: states.shape[2])
         batch = longest.new_zeros(longest.shape[0], len(prefixes), *longest.shape[1:])
