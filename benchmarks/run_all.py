@@ -3,19 +3,24 @@
 DATA holds questions/aokvqa-train.jsonl, aokvqa-val.jsonl and pope-val.jsonl, and the photos that they name.
 """
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import torch
+
+from colavision.models.loading import pick_dtype
+
 data, *only = sys.argv[1:]
 train, val, pope = (f"{data}/questions/{name}.jsonl" for name in ("aokvqa-train", "aokvqa-val", "pope-val"))
+# Emulated bf16 would make the stock script slower than a careful user's.
+stock = "stock-bf16" if pick_dtype("auto", torch.device("cpu")) == torch.bfloat16 else "stock-fp32"
 BENCHMARKS = {
     "start-up": ["start_up.py"],
     "towers": ["towers.py"],
-    "stock": ["cola_speed.py", val, "stock-bf16", "cola-cpu", "default-cpu", "--rounds", "2"],
+    "stock": ["cola_speed.py", val, stock, "cola-cpu", "default-cpu", "--rounds", "2"],
     "presets": ["cola_speed.py", val, "cola-cpu", "default-cpu", "--limit", "250"],
-    "six-a-photo": ["cola_speed.py", pope, "stock-bf16", "cola-cpu", "default-cpu"],
+    "six-a-photo": ["cola_speed.py", pope, stock, "cola-cpu", "default-cpu"],
     "serving": ["serving.py", "speed", train, "--scale", "0.5"],
     "soak": ["serving.py", "soak"],
     "training": ["training.py", train, "--model", "google/flan-t5-base", "--steps", "4"],
@@ -26,7 +31,7 @@ BENCHMARKS = {
     "scoring": ["scoring.py"],
     "scale": ["scale.py"],
 }
-if shutil.which("nvidia-smi"):
+if torch.cuda.is_available():
     BENCHMARKS["gpu"] = ["gpu.py"]
 if unknown := set(only) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
