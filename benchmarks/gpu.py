@@ -1,7 +1,8 @@
 """Answering on one GPU, in process, beside the stock script; and the GPU's scores against the CPU's.
 
 The weights are random, at true sizes, so only configs are downloaded. Every text therefore runs to its token limit, and
-the default preset is made to hear every expert. The photos are distinct crops of the examples, 640 x 480.
+the default preset is made to hear every expert. The photos are distinct crops of the examples, 640 x 480. The stock
+script is timed on four of its batches.
 """
 
 import argparse
@@ -72,7 +73,7 @@ def rate(answer, warm_up, file):
 
 def stock(batch, *files):
     stock_cola.BATCH, script = batch, stock_cola.StockCola("bf16")
-    return rate(lambda file: script.answer(stock_cola.read_rows(file, 16 * batch)), *files)
+    return rate(lambda file: script.answer(stock_cola.read_rows(file, 4 * batch)), *files)
 
 
 def ours(settings, *files):
